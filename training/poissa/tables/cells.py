@@ -1,0 +1,79 @@
+"""What a cell means: a number, a text or nothing. The same rules serve every format."""
+
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from poissa.errors import InputError
+from poissa.tables import formulas
+from poissa.tables.numbers import Notation, parse_numbers
+from poissa.tables.options import setting
+
+_MISSING = [
+    *("", ".", "na", "n/a", "nan", "null", "<na>", "nat"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *("#puuttuu!", "#jako/0!", "#arvo!", "#viittaus!", "#luku!", "#nimi?"),  # Finnish Excel
+]
+_PLAIN_FORMS = str.maketrans(
+    {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None, "\ufeff": None}
+    | {chr(0xFF10 + digit): str(digit) for digit in range(10)}
+)
+
+
+def distinct_text(column: pa.ChunkedArray, from_csv: bool) -> tuple[pa.Array, pa.Array]:
+    """The column's distinct cells, cleaned, and each row's position among them.
+
+    Answers repeat, so cleaning these few is far cheaper than cleaning every row.
+    """
+    encoded = _as_text(column).combine_chunks().dictionary_encode()
+    text = encoded.dictionary
+    accented = pc.invert(pc.string_is_ascii(text))
+    if originals := text.filter(accented).to_pylist():
+        composed = [unicodedata.normalize("NFC", s).translate(_PLAIN_FORMS) for s in originals]
+        text = pc.replace_with_mask(text, accented, pa.array(composed, pa.string()))
+    if from_csv:
+        # Arrow leaves the quotes on a cell that has a space before them.
+        text = formulas.unescape(pc.replace_substring_regex(text, r'^ +"(.*)" *$', r"\1"))
+    text = pc.utf8_trim_whitespace(pc.utf8_trim(text, "\0\x1a "))
+    missing = pc.is_in(pc.ascii_lower(text), pa.array(_MISSING))
+    return pc.if_else(missing, None, text), encoded.indices
+
+
+def clean_column(
+    column: pa.ChunkedArray, notation: Notation | None, from_csv: bool, name: str, rows: pa.Array
+) -> pa.Array:
+    """Numbers if every cell is one, else text. Without a notation, always text."""
+    if notation and pa.types.is_integer(column.type):
+        return column
+    if notation and pa.types.is_float64(column.type):
+        return pc.if_else(pc.is_nan(column), None, column)
+    text, positions = distinct_text(column, from_csv)
+    if notation is None:
+        return text.take(positions)
+    plain, ambiguous = parse_numbers(text, notation)
+    if pc.any(ambiguous).as_py():
+        row = rows[pc.index(ambiguous.take(positions), True).as_py()]
+        raise InputError(
+            f"row {row}, column {name}: the mark before the last three digits may separate "
+            f"decimals or thousands; give the decimal mark with {setting('decimal')}"
+        )
+    whole = pc.match_substring_regex(plain, r"^-?\d{1,18}$")
+    integers = pc.if_else(whole, plain, None).cast(pa.int64())
+    if plain.null_count == text.null_count:
+        return (integers if pc.all(whole).as_py() else plain.cast(pa.float64())).take(positions)
+    # 01, 1 and 1,0 are one answer among numbers, so they are one answer among text too.
+    shortest = (numbers.cast(pa.string()) for numbers in (integers, plain.cast(pa.float64())))
+    return pc.coalesce(*shortest, text).take(positions)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(column.type):
+        local = pc.local_timestamp(column).cast(pa.timestamp("s"), safe=False)
+        return pc.replace_substring(local.cast(pa.string()), " 00:00:00", "")
+    text = column.cast(pa.string())
+    if pa.types.is_float64(column.type):
+        # SPSS keeps ids as floats, and Arrow would print a long one with an exponent.
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
+        return pc.coalesce(pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.string()), text)
+    return text

@@ -1,0 +1,41 @@
+"""The settings that settle an ambiguous file."""
+
+import codecs
+from dataclasses import dataclass
+
+from poissa.errors import InputError
+
+
+def setting(name: str) -> str:
+    """How a message names a setting: the flag and its twin in the study file."""
+    return f"--{name.replace('_', '-')} ({name} under [file] in a study file)"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each setting is taken from the file itself when left as None."""
+
+    encoding: str | None = None
+    separator: str | None = None  # one character, or "tab"
+    decimal: str | None = None  # "." or ","
+    header_row: int | None = None  # counted from 1, as a spreadsheet does
+    sheet: str | int | None = None  # a name, or a position counted from 1
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", r"\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (
+            len(self.separator) != 1 or not self.separator.isascii() or self.separator in '"\r\n\0'
+        ):
+            raise InputError(f"{setting('separator')} must be one character such as ';', or 'tab'")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{setting('decimal')} must be '.' or ','")
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"{setting('header_row')} counts from 1")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, ValueError):
+                raise InputError(
+                    f"{setting('encoding')} must name a text encoding, such as utf-8 or cp1252"
+                ) from None
