@@ -1,0 +1,181 @@
+"""Raw answers, from a table or from records, to checked codes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poissa.errors import InputError
+from poissa.model.arrays import Array
+from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number, fold
+
+_UNUSED = -1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why one record was refused. It never holds an answer."""
+
+    reason: str  # a refusing Flag's name, UNKNOWN_QUESTION, REPEATED_QUESTION or BAD_EXPOSURE
+    question: str  # empty for an unknown one: the caller's own text could hold anything
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.question}: {self.cause}" if self.question else self.cause
+
+
+@dataclass(frozen=True)
+class Answers:
+    codes: Array  # (n, questions); NaN is a missing answer
+    flags: Array  # (n, questions) of Flag
+    exposure: Array | None  # (n,)
+    problems: Mapping[int, Problem]  # by position
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def accepted(self) -> Array:
+        mask = np.ones(len(self), dtype=bool)
+        mask[list(self.problems)] = False
+        return mask
+
+    def take(self, rows: Array | slice) -> "Answers":
+        """Some of the accepted rows."""
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return Answers(self.codes[rows], self.flags[rows], exposure, {})
+
+
+def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
+    """The column of that name, whatever its letter case and spacing."""
+    found = [at for at, column in enumerate(frame.columns) if fold(column) == fold(name)]
+    if len(found) > 1:
+        raise InputError(f"column {name}: the table has it {len(found)} times; keep one")
+    return frame.iloc[:, found[0]] if found else None
+
+
+def row_number(frame: pd.DataFrame, position: int) -> int:
+    """The row as its file numbers it. Any other index could hold ids, and is not shown."""
+    return int(frame.index[position]) if frame.index.name == "row" else position + 1
+
+
+def recode_column(question: Question, column: pd.Series) -> tuple[Array, Array]:
+    """Codes and flags of a whole column; each distinct answer is looked at once."""
+    if question.kind == "numeric" and column.dtype.kind in "iuf":
+        codes = column.to_numpy(dtype=float, na_value=np.nan)
+        unusable = infinite = np.isinf(codes)
+        if question.missing_codes:
+            numbers = [n for n in map(as_number, question.missing_codes) if n is not None]
+            unusable = infinite | np.isin(codes, numbers)
+        return np.where(unusable, np.nan, codes), infinite * np.int8(Flag.NOT_A_NUMBER)
+    try:
+        positions, distinct = column.factorize()
+    except (TypeError, NotImplementedError):
+        raise InputError(f"column {question.name}: holds lists or objects, not answers") from None
+    # The last entry serves position -1, which marks an empty cell.
+    recoded = np.array([question.recode(answer) for answer in (*distinct.tolist(), None)])
+    return recoded[:, 0][positions], recoded[:, 1].astype(np.int8)[positions]
+
+
+class AnswerReader:
+    """Applies one questionnaire's rules, the same way to tables and to records."""
+
+    def __init__(self, questionnaire: Questionnaire) -> None:
+        self._questionnaire = questionnaire
+        self._inputs = inputs = questionnaire.inputs
+        self._position = {fold(name): _UNUSED for name in questionnaire.unused}
+        for at, question in enumerate(inputs):
+            self._position[fold(question.name)] = self._position[question.name] = at
+        anything = (-np.inf, np.inf)
+        self._allowed = np.reshape([q.allowed or anything for q in inputs], (-1, 2)).T
+        bounds = [q.bounds or anything for q in questionnaire.questions]
+        self._bounds = np.reshape(bounds, (-1, 2)).T
+        self._scales = [
+            (at, [self._position[item.name] for item in question.items])
+            for at, question in enumerate(questionnaire.questions)
+            if question.items
+        ]
+
+    def read_table(self, frame: pd.DataFrame) -> Answers:
+        codes, flags = self._blank(len(frame), order="F")
+        found: set[int] = set()
+        for name, column in frame.items():
+            at = self._locate(name)
+            if at in found:
+                raise InputError(f"column {self._inputs[at].name}: the table has it twice")
+            if at is not None and at != _UNUSED:
+                codes[:, at], flags[:, at] = recode_column(self._inputs[at], column)
+                found.add(at)
+        for at, items in self._scales:
+            if at in found or found.issuperset(items):
+                found.update((at, *items))
+        if lacking := [q.name for at, q in enumerate(self._inputs) if at not in found]:
+            raise InputError(
+                f"the table lacks columns that the model needs: {', '.join(lacking)}. "
+                "If a question was not asked, add its column and leave it empty"
+            )
+        return self._check(codes, flags, {})
+
+    def read_records(self, records: Sequence[Iterable[tuple[str, object]]]) -> Answers:
+        """Each record is its (question, answer) pairs; a question left out is missing."""
+        codes, flags = self._blank(len(records), order="C")
+        problems: dict[int, Problem] = {}
+        for row, record in enumerate(records):
+            seen: set[int] = set()
+            for name, answer in record:
+                at = self._locate(name)
+                if at is None:
+                    cause = "an answer names a question that the model lacks; see GetModel"
+                    problems[row] = Problem("UNKNOWN_QUESTION", "", cause)
+                elif at in seen:
+                    problems[row] = Problem("REPEATED_QUESTION", self._inputs[at].name, "repeated")
+                elif at != _UNUSED:
+                    seen.add(at)
+                    codes[row, at], flag = self._inputs[at].recode(answer)
+                    if flag:
+                        flags[row, at] = flag
+        return self._check(codes, flags, problems)
+
+    def extra_columns(self, frame: pd.DataFrame) -> list[str]:
+        """The columns of a table that play no part in its forecasts, the id aside."""
+        id_column = fold(self._questionnaire.id_column or "")
+        return [
+            str(name)
+            for name in frame.columns
+            if self._locate(name) in (None, _UNUSED) and fold(name) != id_column
+        ]
+
+    def _locate(self, name: object) -> int | None:
+        at = self._position.get(str(name))
+        return self._position.get(fold(name)) if at is None else at
+
+    def _blank(self, rows: int, order: str) -> tuple[Array, Array]:
+        shape = (rows, len(self._inputs))
+        if order == "F":
+            return np.full(shape[::-1], np.nan).T, np.zeros(shape[::-1], dtype=np.int8).T
+        return np.full(shape, np.nan), np.zeros(shape, dtype=np.int8)
+
+    def _check(self, codes: Array, flags: Array, problems: dict[int, Problem]) -> Answers:
+        for at, items in self._scales:
+            answered = np.count_nonzero(~np.isnan(codes[:, items]), axis=1)
+            total = np.nansum(codes[:, items], axis=1) * len(items) / np.maximum(answered, 1)
+            summed = np.isnan(codes[:, at]) & (answered >= self._inputs[at].min_items)
+            codes[summed, at] = total[summed]
+        flags[(codes < self._allowed[0]) | (codes > self._allowed[1])] = Flag.OUT_OF_RANGE
+        exposure = None
+        if self._questionnaire.exposure:
+            exposure = codes[:, -1]
+            bad = Problem("BAD_EXPOSURE", self._inputs[-1].name, "must be a number above 0")
+            problems = dict.fromkeys(np.flatnonzero(~(exposure > 0)).tolist(), bad) | problems
+        refused = flags >= Flag.NOT_A_NUMBER
+        for row in np.flatnonzero(refused.any(axis=1)).tolist():
+            # The last one, so that a bad item is blamed before the scale it spoils.
+            at = int(np.flatnonzero(refused[row])[-1])
+            question, flag = self._inputs[at], Flag(flags[row, at])
+            problems.setdefault(row, Problem(flag.name, question.name, question.explain(flag)))
+        count = len(self._questionnaire.questions)
+        codes, flags = codes[:, :count], flags[:, :count]
+        flags[(codes < self._bounds[0]) | (codes > self._bounds[1])] = Flag.CLAMPED
+        np.clip(codes, self._bounds[0], self._bounds[1], out=codes)
+        return Answers(codes, flags, exposure, problems)

@@ -1,0 +1,19 @@
+"""Array types, and blocking that keeps temporaries in the processor's cache."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    for start in range(0, count, size):
+        yield slice(start, min(start + size, count))
+
+
+def row_dots(left: Array, right: Array) -> Array:
+    """The dot product of each row of `left` with the same row of `right`."""
+    return np.asarray(np.vecdot(left, right))

@@ -1,0 +1,80 @@
+"""The stored form of every fit: a family, its bases, and a Gaussian over their weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from poissa.model.arrays import Array, row_dots
+from poissa.model.families import Family
+from poissa.model.latents import Latents
+from poissa.model.stored import stored
+from poissa.model.terms import Basis, consecutive_spans
+
+
+@stored("component")
+@dataclass(frozen=True, eq=False)
+class Component:
+    weight: float
+    family: Family
+    bases: tuple[Basis, ...]  # one for each latent
+    mean: Array  # (P,) the weights of all bases, one after another
+    covariance: Array  # (P, P); may be zero
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return consecutive_spans([basis.width for basis in self.bases])
+
+    def latents(self, x: Array) -> Latents:
+        """The posterior of the latent values at complete inputs x (n, d)."""
+        return self.latents_with_changes(x, x[:0], np.zeros(0, dtype=int))[0]
+
+    def latents_with_changes(
+        self, x: Array, changed: Array, origin: Array
+    ) -> tuple[Latents, Array]:
+        """Latents at x followed by `changed` (m, d), and the (L, L, m) covariance of each
+        changed row's latents (first index) with those of x[origin] (second index)."""
+        count, n = len(self.bases), len(x)
+        rows = np.concatenate([x, changed]) if len(changed) else x
+        mean, covariance = np.empty((count, len(rows))), np.zeros((count, count, len(rows)))
+        cross = np.zeros((count, count, len(changed)))
+        features = []
+        for at, (basis, span) in enumerate(zip(self.bases, self.spans, strict=True)):
+            own, covariance[at, at] = basis.features(rows)
+            mean[at] = own @ self.mean[span]
+            features.append(own)
+            if len(changed):
+                cross[at, at] = basis.residual_between(changed, x[origin], own[n:], own[origin])
+        for a, b, block in self._blocks:
+            pulled = features[a] @ block
+            covariance[a, b] += row_dots(pulled, features[b])
+            if len(changed):
+                cross[a, b] += row_dots(pulled[n:], features[b][origin])
+        return Latents(mean, covariance), cross
+
+    def draw_weights(self, count: int, rng: np.random.Generator) -> Array:
+        """(P, count) draws from the posterior."""
+        noise = rng.standard_normal((len(self.mean), count))
+        return np.asarray(self.mean[:, None] + self._root @ noise)
+
+    def latents_given(self, x: Array, weights: Array) -> tuple[Array, Array]:
+        """(L, n, draws) latent means under drawn weights, and (L, n) residual variances."""
+        features, residuals = zip(*(basis.features(x) for basis in self.bases), strict=True)
+        means = [own @ weights[span] for own, span in zip(features, self.spans, strict=True)]
+        return np.array(means), np.array(residuals)
+
+    @cached_property
+    def _blocks(self) -> list[tuple[int, int, Array]]:
+        """The covariance between each pair of latents' weights, where it is not zero."""
+        return [
+            (a, b, np.ascontiguousarray(self.covariance[rows, columns]))
+            for a, rows in enumerate(self.spans)
+            for b, columns in enumerate(self.spans)
+            if self.covariance[rows, columns].any()
+        ]
+
+    @cached_property
+    def _root(self) -> Array:
+        # The symmetric root is unique, so seeded draws are the same on every machine.
+        values, vectors = np.linalg.eigh(self.covariance)
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T)

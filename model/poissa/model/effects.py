@@ -1,0 +1,100 @@
+"""Each answer's effect: how the forecast differs from the one with the reference answer."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from poissa.model.arrays import Array, blocks
+from poissa.model.batch import Batch
+from poissa.model.component import Component
+from poissa.model.encoding import Encoding
+from poissa.model.latents import Latents
+
+# The last axis of the effects array.
+EFFECT_FIELDS = ("days", "days_low", "days_high", "p_any", "p_any_low", "p_any_high")
+
+# 2.5% and 97.5% are exactly the third of 100 stratified nodes from each end.
+_NODES, _TAIL = 100, 2
+
+
+class Effects:
+    def __init__(self, encoding: Encoding, reference: Array, components: tuple[Component, ...]):
+        self._reference = reference
+        self._reference_x = np.nan_to_num(encoding.encode(reference[None])[0])
+        self._inputs_of = encoding.question == np.arange(len(reference))[:, None]
+        self._learned = self._inputs_of.any(axis=1)
+        design = _design(2 * max(len(component.bases) for component in components) + 1)
+        # The last dimension deals the nodes out to the components, in proportion to weight.
+        limits = np.cumsum([component.weight for component in components])[:-1]
+        owner = np.searchsorted(limits, (design[-1].argsort().argsort() + 0.5) / _NODES)
+        self._shares = [
+            (component, design[: 2 * len(component.bases), owner == at])
+            for at, component in enumerate(components)
+        ]
+
+    def of(self, batch: Batch) -> Array:
+        """(n, questions, EFFECT_FIELDS); NaN where an answer is missing or was never learned."""
+        effects = np.full((*batch.codes.shape, len(EFFECT_FIELDS)), np.nan)
+        effects[batch.codes == self._reference] = 0.0
+        differs = (np.abs(batch.codes - self._reference) > 0) & self._learned
+        for rows in blocks(len(batch), max(1, 800 // max(1, batch.codes.shape[1]))):
+            origin, question = np.nonzero(differs[rows])
+            if len(origin):
+                effects[origin + rows.start, question] = self._compare(
+                    batch, rows, origin, question
+                )
+        return effects
+
+    def _compare(self, batch: Batch, rows: slice, origin: Array, question: Array) -> Array:
+        x = batch.x[rows]
+        n = len(x)
+        changed = np.where(self._inputs_of[question], self._reference_x, x[origin])
+        records = np.concatenate([np.arange(n), origin]) + rows.start
+        cap = None if batch.cap is None else batch.cap[records]
+        mean, draws = np.zeros((2, len(origin))), []
+        for component, nodes in self._shares:
+            family = component.family
+            latents, cross = component.latents_with_changes(x, changed, origin)
+            latents = batch.exposed(family, latents, records)
+            expected = family.expected_outcomes(latents, batch.max_days, cap)
+            mean += component.weight * (expected[:, origin] - expected[:, n:])
+            f = _paired_draws(latents.take(origin), latents.take(slice(n, None)), cross, nodes)
+            outcomes = family.outcomes(f, batch.max_days, None if cap is None else cap[n:, None])
+            draws.append(outcomes[:, 0] - outcomes[:, 1])
+        ordered = np.concatenate(draws, axis=-1)
+        ordered.sort(axis=-1)
+        summary = np.array([mean, ordered[..., _TAIL], ordered[..., -1 - _TAIL]])
+        return summary.T.reshape(len(origin), len(EFFECT_FIELDS))
+
+
+def _paired_draws(own: Latents, reference: Latents, cross: Array, nodes: Array) -> Array:
+    """(L, 2, m, nodes) joint draws of the latents with the own and with the reference answer.
+
+    The first dimensions of the nodes, which are the most even, drive the difference.
+    """
+    count, pairs = own.mean.shape
+    joint = np.empty((2 * count, 2 * count, pairs))
+    with_own = own.covariance - cross
+    joint[:count, :count] = with_own + reference.covariance - cross.swapaxes(0, 1)
+    joint[count:, :count] = with_own.swapaxes(0, 1)
+    joint[:count, count:] = with_own
+    joint[count:, count:] = own.covariance
+    root = np.linalg.cholesky(joint.transpose(2, 0, 1) + 1e-10 * np.eye(2 * count))
+    root = root.transpose(1, 0, 2)
+    affine = np.empty((count, 2, pairs, 2 * count + 1))
+    affine[:, 0, :, :-1], affine[:, 1, :, :-1] = root[count:], root[count:] - root[:count]
+    affine[:, 0, :, -1], affine[:, 1, :, -1] = own.mean, reference.mean
+    draws = affine.reshape(-1, 2 * count + 1) @ np.vstack([nodes, np.ones(nodes.shape[1])])
+    return np.asarray(draws.reshape(count, 2, pairs, nodes.shape[1]))
+
+
+@cache
+def _design(dimensions: int) -> Array:
+    """(dimensions, nodes) of N(0, I): a rank-1 lattice, stratified in every dimension."""
+    generators = np.resize([1, 41, 27, 17, 11, 31, 21, 37, 47, 13, 23, 43], dimensions)
+    cells = (np.outer(generators, np.arange(_NODES)) + (generators[:, None] - 1) // 2) % _NODES
+    design = ndtri((cells + 0.5) / _NODES)
+    # Removes the small correlations that remain, and leaves the first dimension as it is.
+    correlation = np.corrcoef(design) + 1e-9 * np.eye(dimensions)
+    return np.asarray(np.linalg.solve(np.linalg.cholesky(correlation), design))

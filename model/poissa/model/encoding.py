@@ -1,0 +1,102 @@
+"""Codes to standardised inputs, and the distribution of the inputs that are missing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.linalg import hadamard
+
+from poissa.model.arrays import Array, blocks
+from poissa.model.stored import stored
+
+VALUE = -1
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Rows that lack the same number k of inputs, and those inputs' conditional Gaussian."""
+
+    rows: Array  # (m,)
+    columns: Array  # (m, k)
+    mean: Array  # (m, k)
+    covariance: Array  # (m, k, k)
+
+    def nodes(self, x: Array) -> Array:
+        """(m, nodes, d) completions of x[rows] with exactly that mean and covariance."""
+        offsets = np.linalg.cholesky(self.covariance) @ _sign_design(self.columns.shape[1])
+        completed = np.repeat(x[self.rows, None, :], offsets.shape[2], axis=1)
+        completed[np.arange(len(self.rows))[:, None], :, self.columns] = (
+            self.mean[..., None] + offsets
+        )
+        return completed
+
+
+@cache
+def _sign_design(count: int) -> Array:
+    """(count, nodes) of ±1 with orthogonal rows that sum to zero: the fewest such nodes."""
+    return np.asarray(hadamard(1 << count.bit_length())[1 : count + 1], dtype=float)
+
+
+def find_gaps(x: Array, precision: Array) -> Iterator[Gaps]:
+    """Condition a zero-mean Gaussian on each row's observed inputs (Bishop 2006, eq. 2.73-75)."""
+    missing = np.isnan(x)
+    counts = np.count_nonzero(missing, axis=1)
+    for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
+        alike = np.flatnonzero(counts == count)
+        for block in blocks(len(alike), max(1, 500_000 // (count * x.shape[1]))):
+            rows = alike[block]
+            columns = np.nonzero(missing[rows])[1].reshape(-1, count)
+            covariance = np.linalg.inv(precision[columns[:, :, None], columns[:, None, :]])
+            pull = np.take_along_axis(np.where(missing[rows], 0, x[rows]) @ precision, columns, 1)
+            yield Gaps(rows, columns, -(covariance @ pull[..., None])[..., 0], covariance)
+
+
+@stored("encoding")
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Recoding and standardisation (Kahilakoski 2011, section 8). Each array has d entries."""
+
+    question: Array  # the question that each input comes from
+    level: Array  # the level that it indicates, or VALUE
+    knee: Array  # above 0, a skewed input enters as asinh(code / knee)
+    centre: Array
+    scale: Array
+    precision: Array  # (d, d) of the standardised inputs
+    unlearned: Array  # (k, 2) question and level too rare in training: they count as missing
+
+    def known_codes(self, codes: Array) -> Array:
+        if not len(self.unlearned):
+            return codes
+        codes = codes.copy()
+        for question, level in self.unlearned:
+            codes[codes[:, question] == level, question] = np.nan
+        return codes
+
+    def encode(self, codes: Array) -> Array:
+        """(n, d) inputs, with NaN where the answer is missing."""
+        x = np.ascontiguousarray(self.known_codes(codes)[:, self.question])
+        indicators, skewed = self._special_inputs
+        if len(indicators):
+            chosen = x[:, indicators]
+            x[:, indicators] = np.where(np.isnan(chosen), np.nan, chosen == self.level[indicators])
+        if len(skewed):
+            x[:, skewed] = np.arcsinh(x[:, skewed] / self.knee[skewed])
+        x -= self.centre
+        x /= self.scale
+        return x
+
+    def impute(self, codes: Array, rng: np.random.Generator | None = None) -> Array:
+        """Inputs with each gap at its conditional mean or, given `rng`, at a random draw."""
+        x = self.encode(codes)
+        for gaps in find_gaps(x, self.precision):
+            filling = gaps.mean
+            if rng is not None:
+                noise = rng.standard_normal((*filling.shape, 1))
+                filling = filling + (np.linalg.cholesky(gaps.covariance) @ noise)[..., 0]
+            x[gaps.rows[:, None], gaps.columns] = filling
+        return x
+
+    @cached_property
+    def _special_inputs(self) -> tuple[Array, Array]:
+        return np.flatnonzero(self.level != VALUE), np.flatnonzero(self.knee)

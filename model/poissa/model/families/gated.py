@@ -1,0 +1,124 @@
+"""Families in which a logistic gate chooses between two others: hurdles and their kin."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poissa.model.arrays import Array
+from poissa.model.families.base import Family, Likelihood, Part
+from poissa.model.families.bernoulli import Bernoulli
+from poissa.model.families.jet import logistic, softplus
+from poissa.model.latents import Latents, hermite_rule
+from poissa.model.stored import stored
+
+
+class Gated(Family):
+    """The first latent is the gate's logit; the latents of its two branches follow."""
+
+    @property
+    @abstractmethod
+    def branches(self) -> tuple[Family | None, Family | None]:
+        """The families behind the shut and the open gate. None stands for zero days."""
+
+    @property
+    def latent_count(self) -> int:
+        return 1 + sum(family.latent_count for family in self.branches if family)
+
+    def log_density(self, y: Array, f: Array) -> Array:
+        logs = [np.where(y == 0, 0.0, -np.inf)] * 2
+        for side, family, span in self._counting_branches():
+            logs[side] = family.log_density(y, f[span])
+        return np.asarray(np.logaddexp(logs[0] - softplus(f[0]), logs[1] - softplus(-f[0])))
+
+    def pmf(self, latents: Latents, max_days: int) -> Array:
+        total, zero = None, np.ones(len(latents))
+        for side, family, span in self._counting_branches():
+            chance, behind = _behind_gate(latents, side, span)
+            pmf = family.pmf(behind, max_days)
+            pmf *= chance[:, None]
+            total = pmf if total is None else total + pmf
+            zero -= chance
+        assert total is not None
+        if None in self.branches:
+            total[:, 0] += zero
+        return total
+
+    def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
+        return np.asarray(
+            sum(
+                logistic(f[0] if side else -f[0]) * family.outcomes(f[span], max_days, cap)
+                for side, family, span in self._counting_branches()
+            )
+        )
+
+    def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
+        total = np.zeros((2, len(latents)))
+        for side, family, span in self._counting_branches():
+            chance, behind = _behind_gate(latents, side, span)
+            total += chance * family.expected_outcomes(behind, max_days, cap)
+        return total
+
+    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
+        opened = rng.random(f[0].shape) < logistic(f[0])
+        days = np.zeros(opened.shape, dtype=np.intp)
+        for side, family, span in self._counting_branches():
+            chosen = opened == side
+            days[chosen] = family.sample(f[span][:, chosen], max_days, rng)
+        return days
+
+    def _counting_branches(self) -> Iterator[tuple[int, Family, slice]]:
+        start = 1
+        for side, family in enumerate(self.branches):
+            if family:
+                yield side, family, slice(start, start + family.latent_count)
+                start += family.latent_count
+
+
+def _behind_gate(latents: Latents, side: int, span: slice) -> tuple[Array, Latents]:
+    """The chance of one branch, and the moments of its latents given that it was chosen.
+
+    Those are exact moments, and the latents stay exactly Gaussian if the gate is independent.
+    """
+    nodes, weights = hermite_rule(32)
+    sd = latents.sd()
+    logit = latents.mean[0][:, None] + sd[:, None] * nodes
+    powers = np.array([weights, weights * nodes, weights * nodes**2])
+    chance, first, second = powers @ logistic(logit if side else -logit).T
+    shift = first / chance
+    loading = latents.covariance[0, span] / sd
+    narrowing = loading[:, None] * loading * (second / chance - shift**2 - 1)
+    return chance, Latents(
+        latents.mean[span] + loading * shift, latents.covariance[span, span] + narrowing
+    )
+
+
+@stored("hurdle")
+@dataclass(frozen=True)
+class Hurdle(Gated):
+    """The gate opens at `threshold` days or more, so the gate and each branch fit alone."""
+
+    above: Family
+    below: Family | None = None
+    threshold: int = 1
+
+    @property
+    def branches(self) -> tuple[Family | None, Family | None]:
+        return self.below, self.above
+
+    @property
+    def takes_log_offset(self) -> bool:
+        return False
+
+    def parts(self, y: Array, rows: Array, label: str = "all") -> list[Part]:
+        passed = y[rows] >= self.threshold
+        parts = [Part(f"{label}, ≥{self.threshold} or not", Bernoulli(), rows, passed.astype(int))]
+        if self.below:
+            parts += self.below.parts(y, rows[~passed], f"{label}, <{self.threshold}")
+        return parts + self.above.parts(y, rows[passed], f"{label}, ≥{self.threshold}")
+
+    def with_parts(self, fitted: list[Likelihood]) -> Family:
+        fitted.pop(0)
+        below = self.below.with_parts(fitted) if self.below else None
+        return replace(self, below=below, above=self.above.with_parts(fitted))

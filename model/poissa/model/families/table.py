@@ -1,0 +1,82 @@
+"""A pmf tabulated over a grid of latent values, so that a forecast is one sparse product."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from poissa.model.arrays import Array
+
+_LOWEST, _HIGHEST, _STEP = -16.0, 12.0, 1 / 80
+_GRID = np.arange(_LOWEST, _HIGHEST + _STEP / 2, _STEP)
+_REACH = 6.5  # standard deviations covered on each side
+_WIDEST = 6.0  # a latent sd that already spans the grid
+
+
+class Table:
+    def __init__(self, probabilities: Callable[[Array], Array]) -> None:
+        self._pmf = np.concatenate([probabilities(f) for f in np.array_split(_GRID, 16)])
+        beyond = 1 - self._pmf[:, :-1].sum(axis=1)
+        # Under 1e-12 the difference is rounding, and the last day's own mass is nearer the truth.
+        self._pmf[:, -1] = np.where(beyond > 1e-12, beyond, self._pmf[:, -1])
+
+    def integrate(self, mean: Array, sd: Array, max_step: float) -> Array:
+        """(n, days) pmfs averaged over N(mean, sd²) by the trapezoid rule.
+
+        The rule converges geometrically once its step is below both sd and `max_step`, so each
+        record takes every few grid rows, about 15 in all, and all weights are positive.
+        """
+        centre = np.clip((mean - _LOWEST) / _STEP, 0, len(_GRID) - 1)
+        spread = np.clip(sd / _STEP, 0.7, _WIDEST / _STEP)
+        stride = np.maximum(np.minimum(spread, max_step / _STEP).astype(np.intp), 1)
+        reach = (_REACH * spread / stride).astype(np.intp) + 1
+        sizes = 2 * reach + 1
+        ends = np.cumsum(sizes)
+        owner = np.repeat(np.arange(len(mean)), sizes)
+        first = np.rint(centre).astype(np.intp) - (ends - sizes + reach) * stride
+        rows = first[owner] + np.arange(len(owner)) * stride[owner]
+        weights = np.exp(-0.5 * ((rows - centre[owner]) / spread[owner]) ** 2)
+        weights /= np.bincount(owner, weights)[owner]
+        rule = (weights, np.clip(rows, 0, len(_GRID) - 1), np.concatenate([[0], ends]))
+        return np.asarray(csr_array(rule, shape=(len(mean), len(_GRID))) @ self._pmf)
+
+    def outcomes(self, f: Array, cap: Array | None) -> Array:
+        """(2, ...) expected days and P(any absence), interpolated between grid rows."""
+        fraction = f * (1 / _STEP)
+        fraction -= _LOWEST / _STEP
+        np.clip(fraction, 0, len(_GRID) - 1.001, out=fraction)
+        row = fraction.astype(np.intp)
+        fraction -= row
+        result = np.empty((2, *f.shape))
+        for out, (level, slope) in zip(result, self._outcome_lines, strict=True):
+            slope.take(row, out=out, mode="clip")
+            out *= fraction
+            out += level.take(row, mode="clip")
+        if cap is not None:
+            below, above = self._capped_means[row, cap], self._capped_means[row + 1, cap]
+            result[0] = below + fraction * (above - below)
+        return result
+
+    def sample(self, f: Array, rng: np.random.Generator) -> Array:
+        position = np.clip((f - _LOWEST) / _STEP + rng.random(f.shape), 0, len(_GRID) - 1)
+        row, days = position.astype(np.intp), self._pmf.shape[1]
+        found = np.searchsorted(self._stacked_cdfs, row + rng.random(f.shape), side="right")
+        return np.asarray(np.clip(found - row * days, 0, days - 1))
+
+    @cached_property
+    def _outcome_lines(self) -> list[tuple[Array, Array]]:
+        levels = self._pmf @ np.arange(self._pmf.shape[1]), 1 - self._pmf[:, 0]
+        return [(level, np.diff(level)) for level in levels]
+
+    @cached_property
+    def _capped_means(self) -> Array:
+        """E[min(Y, c)] = Σ P(Y > k) over k < c."""
+        above = 1 - np.cumsum(self._pmf[:, :-1], axis=1)
+        return np.column_stack([np.zeros(len(_GRID)), np.cumsum(above, axis=1)])
+
+    @cached_property
+    def _stacked_cdfs(self) -> Array:
+        """Row g's cdf plus g: one sorted array for every row's inverse."""
+        cdf = np.minimum(np.cumsum(self._pmf, axis=1), 1)
+        return np.asarray((cdf + np.arange(len(_GRID))[:, None]).ravel())

@@ -1,0 +1,140 @@
+"""Summaries of predictive distributions, as arrays and as the table that users get."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from poissa.errors import InputError
+from poissa.model.answers import Answers
+from poissa.model.arrays import Array
+from poissa.model.effects import EFFECT_FIELDS
+from poissa.model.questionnaire import Flag, Questionnaire
+
+MAX_SUMMARIES = 400
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to report beside the mean, the sd and P(any absence)."""
+
+    quantiles: tuple[float, ...] = (0.5, 0.9)
+    thresholds: tuple[int, ...] = (10, 30)  # P(days ≥ k)
+    pmf: bool = False
+    effects: bool = False
+
+    def __post_init__(self) -> None:
+        if max(len(self.quantiles), len(self.thresholds)) > MAX_SUMMARIES:
+            raise InputError(f"ask for at most {MAX_SUMMARIES} quantiles and as many thresholds")
+        if not all(0 < level < 1 for level in self.quantiles):
+            raise InputError("quantiles must lie between 0 and 1, such as 0.9")
+        if not all(0 <= days < 2**32 and days == int(days) for days in self.thresholds):
+            raise InputError("thresholds must be whole numbers of days, 0 or more")
+
+
+class Forecasts:
+    """One row for each record, in order. The rows of refused records hold NaN."""
+
+    def __init__(self, questionnaire: Questionnaire, answers: Answers, request: Request) -> None:
+        self.questionnaire, self.answers, self.request = questionnaire, answers, request
+        n, days = len(answers), np.arange(questionnaire.response.max_days + 1.0)
+        # Moments and tail probabilities are all linear in the pmf: one product gives them.
+        tails = days >= np.array([1, *request.thresholds])[:, None]
+        self._functionals = np.vstack([days, days**2, tails])
+        self._linear = np.full((len(self._functionals), n), np.nan)
+        self.quantiles = np.full((n, len(request.quantiles)), np.nan)
+        self.pmf = np.full((n, len(days)), np.nan) if request.pmf else None
+        shape = (n, len(questionnaire.questions), len(EFFECT_FIELDS))
+        self.effects = np.full(shape, np.nan) if request.effects else None
+
+    @property
+    def mean_days(self) -> Array:
+        return self._unless_any_only(self._linear[0])
+
+    @property
+    def sd_days(self) -> Array:
+        return np.asarray(np.sqrt(np.maximum(self._linear[1] - self.mean_days**2, 0)))
+
+    @property
+    def p_any(self) -> Array:
+        return np.asarray(np.minimum(self._linear[2], 1))
+
+    @property
+    def p_at_least(self) -> Array:
+        """(n, thresholds)."""
+        return self._unless_any_only(np.minimum(self._linear[3:], 1).T)
+
+    def fill(self, rows: Array, pmf: Array, effects: Array | None) -> None:
+        self._linear[:, rows] = self._functionals @ pmf.T
+        self.quantiles[rows] = self._unless_any_only(quantiles_of(pmf, self.request.quantiles))
+        if self.pmf is not None:
+            self.pmf[rows] = pmf
+        if self.effects is not None and effects is not None:
+            effects[..., :3] = self._unless_any_only(effects[..., :3])
+            self.effects[rows] = effects
+
+    def to_frame(self) -> pd.DataFrame:
+        names, request, answers = self.questionnaire.names, self.request, self.answers
+        labels = ["mean_days", "sd_days", "p_any"]
+        labels += [f"q{100 * level:g}" for level in request.quantiles]
+        labels += [f"p_ge_{days}" for days in request.thresholds]
+        numbers = [self.mean_days, self.sd_days, self.p_any, self.quantiles, self.p_at_least]
+        if self.effects is not None:
+            labels += [f"effect_{field}.{name}" for name in names for field in EFFECT_FIELDS]
+            numbers.append(self.effects.reshape(len(answers), len(names) * len(EFFECT_FIELDS)))
+        if self.pmf is not None:
+            labels += [f"pmf_{days}" for days in range(self.pmf.shape[1])]
+            numbers.append(self.pmf)
+        accepted = answers.accepted[:, None]
+        texts: dict[str, Any] = {
+            "missing": _list_names(np.isnan(answers.codes) & accepted, names),
+            "clamped": _list_names((answers.flags == Flag.CLAMPED) & accepted, names),
+            "pooled": _list_names((answers.flags == Flag.POOLED) & accepted, names),
+            "error": _sparse_text(
+                len(answers), list(answers.problems), [str(p) for p in answers.problems.values()]
+            ),
+        }
+        table = pd.DataFrame(np.column_stack(numbers), columns=labels, copy=False)
+        if not table.columns.is_unique:
+            table = table.loc[:, ~table.columns.duplicated()]
+        return pd.concat([table, pd.DataFrame(texts)], axis=1)
+
+    def _unless_any_only(self, days: Array) -> Array:
+        return np.full(days.shape, np.nan) if self.questionnaire.response.any_only else days
+
+
+def quantiles_of(pmf: Array, levels: Sequence[float]) -> Array:
+    """(n, levels) the fewest days whose cumulative probability reaches each level."""
+    # Most quantiles lie in the first month, which spares summing the whole year.
+    cdf = np.cumsum(pmf[:, :32], axis=1)
+    found = _count_below(cdf, levels)
+    later = np.flatnonzero(cdf[:, -1] < max(levels, default=0))
+    if len(later):
+        found[later] = _count_below(np.cumsum(pmf[later, :-1], axis=1), levels)
+    return found
+
+
+def _count_below(cdf: Array, levels: Sequence[float]) -> Array:
+    return np.asarray((cdf[:, None] < np.array(levels)[:, None]).sum(axis=2))
+
+
+def _list_names(marked: Array, names: Sequence[str]) -> Any:
+    rows = np.flatnonzero(marked.any(axis=1))
+    record, question = np.nonzero(marked[rows])
+    lists = pa.ListArray.from_arrays(
+        np.searchsorted(record, np.arange(len(rows) + 1)),
+        pa.array(names, pa.string()).take(question),
+    )
+    return _sparse_text(len(marked), rows, pc.binary_join(lists, "; "))
+
+
+def _sparse_text(count: int, rows: Any, texts: Any) -> Any:
+    """A text column that is empty but for some rows."""
+    position = np.zeros(count, dtype=np.intp)
+    position[rows] = np.arange(1, len(rows) + 1)
+    choices = pa.concat_arrays([pa.array([""]), pa.array(texts, pa.string())])
+    return pd.array(choices.take(position), dtype="str")

@@ -1,0 +1,33 @@
+"""The Gaussian posterior of each record's latent values."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from poissa.model.arrays import Array
+
+
+@dataclass(frozen=True)
+class Latents:
+    mean: Array  # (L, n)
+    covariance: Array  # (L, L, n)
+
+    def __len__(self) -> int:
+        return int(self.mean.shape[1])
+
+    def take(self, rows: Array | slice) -> "Latents":
+        return Latents(self.mean[:, rows], self.covariance[:, :, rows])
+
+    def shifted(self, offset: Array) -> "Latents":
+        return Latents(self.mean + offset, self.covariance)
+
+    def sd(self, latent: int = 0) -> Array:
+        return np.asarray(np.sqrt(np.maximum(self.covariance[latent, latent], 1e-30)))
+
+
+@cache
+def hermite_rule(count: int) -> tuple[Array, Array]:
+    """Gauss-Hermite nodes and weights for expectations under N(0, 1)."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()

@@ -1,0 +1,88 @@
+"""A fitted model: all that is needed to forecast, and nothing about any one person."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from poissa.model.answers import AnswerReader, Answers, find_column
+from poissa.model.arrays import Array, blocks
+from poissa.model.batch import Batch
+from poissa.model.component import Component
+from poissa.model.effects import Effects
+from poissa.model.encoding import Encoding
+from poissa.model.forecast import Forecasts, Request
+from poissa.model.questionnaire import Questionnaire
+from poissa.model.stored import stored
+from poissa.model.summary import Comparison, Validation
+
+_BLOCK_ROWS = 512
+
+
+@stored("model")
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str  # family/structure, or the members of a stack
+    questionnaire: Questionnaire
+    encoding: Encoding
+    components: tuple[Component, ...]  # their weights sum to 1
+    validation: Validation | None = None
+    comparisons: tuple[Comparison, ...] = ()
+
+    @cached_property
+    def reader(self) -> AnswerReader:
+        return AnswerReader(self.questionnaire)
+
+    def predict(
+        self,
+        frame: pd.DataFrame,
+        *,
+        effects: bool = False,
+        pmf: bool = False,
+        quantiles: Sequence[float] = Request.quantiles,
+        thresholds: Sequence[int] = Request.thresholds,
+    ) -> pd.DataFrame:
+        """A row of forecasts for each row of `frame`, on the same index.
+
+        A refused row has its cause in `error`. `attrs["ignored_columns"]` names unused columns.
+        """
+        request = Request(tuple(quantiles), tuple(thresholds), pmf, effects)
+        table = self.forecast(self.reader.read_table(frame), request).to_frame()
+        table.index = frame.index
+        id_column = self.questionnaire.id_column
+        if id_column and (ids := find_column(frame, id_column)) is not None:
+            table.insert(0, id_column, ids.array)
+        table.attrs["ignored_columns"] = self.reader.extra_columns(frame)
+        return table
+
+    def forecast(self, answers: Answers, request: Request) -> Forecasts:
+        forecasts = Forecasts(self.questionnaire, answers, request)
+        for rows, batch in self.batches(answers):
+            effects = self._effects.of(batch) if request.effects else None
+            forecasts.fill(rows, batch.pmf(self.components), effects)
+        return forecasts
+
+    def batches(self, answers: Answers) -> Iterator[tuple[Array, Batch]]:
+        """The accepted records a few at a time, with their positions."""
+        accepted = np.flatnonzero(answers.accepted)
+        for block in blocks(len(accepted), _BLOCK_ROWS):
+            rows = accepted[block]
+            yield rows, Batch(self.questionnaire, self.encoding, answers.take(rows))
+
+    @cached_property
+    def reference_codes(self) -> Array:
+        return np.array([question.reference for question in self.questionnaire.questions])
+
+    def check(self) -> None:
+        """Forecast a made-up record, which also builds the tables; ValueError if it goes wrong."""
+        codes = np.array([self.reference_codes, self.reference_codes + np.nan])
+        answers = Answers(codes, np.zeros(codes.shape, dtype=np.int8), None, {})
+        pmf = self.forecast(answers, Request(pmf=True, effects=True)).pmf
+        if pmf is None or not np.allclose(pmf.sum(axis=1), 1) or pmf.min() < 0:
+            raise ValueError("the model's forecasts are not distributions")
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return Effects(self.encoding, self.reference_codes, self.components)

@@ -1,0 +1,34 @@
+"""What training found out about a model, stored beside it. Aggregates only."""
+
+from dataclasses import dataclass
+
+from poissa.model.stored import stored
+
+
+@stored("validation")
+@dataclass(frozen=True)
+class Validation:
+    """Out-of-sample mean log predictive densities, with everything refitted in each fold."""
+
+    method: str
+    rows: int
+    people: int
+    cv_mlpd: float
+    baseline_mlpd: float  # of a negative binomial with no predictors
+    gain_se: float  # the standard error of their paired difference
+
+
+@stored("comparison")
+@dataclass(frozen=True)
+class Comparison:
+    """An average predictive comparison (Gelman and Pardoe 2007): an association, not a cause."""
+
+    question: str
+    level: str  # this level against the reference level; empty: per unit, or per step of a scale
+    outcome: str  # "days", "any" (the zero part) or "days_if_any" (the count part)
+    mean: float
+    low50: float
+    high50: float
+    low95: float
+    high95: float
+    typical_change: float  # two standard deviations of a number, else 1: makes sizes comparable

@@ -1,0 +1,176 @@
+"""The terms that add up to a latent function. A priori, every feature's weight is N(0, 1)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from poissa.model.arrays import Array, row_dots
+from poissa.model.kernels import Kernel
+from poissa.model.stored import stored
+
+JITTER = 1e-6
+
+
+class Term(ABC):
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
+
+    @abstractmethod
+    def features(self, x: Array) -> Array:
+        """(n, width) features of the (n, d) inputs."""
+
+    @abstractmethod
+    def with_hyperparameters(self, values: dict[str, Array]) -> Self: ...
+
+    def residual(self, x: Array, features: Array) -> Array | float:
+        """The prior variance at each row that the features leave out."""
+        return 0.0
+
+    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:
+        """The same for the covariance of each row of x with that row of z."""
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteTerm(Term):
+    """Fixed functions of the inputs, each with a coefficient of its own prior variance."""
+
+    variance: Array
+
+    @abstractmethod
+    def functions(self, x: Array) -> Array: ...
+
+    @property
+    def width(self) -> int:
+        return len(self.variance)
+
+    def features(self, x: Array) -> Array:
+        return np.asarray(self.functions(x) * np.sqrt(self.variance))
+
+    def with_hyperparameters(self, values: dict[str, Array]) -> Self:
+        return replace(self, variance=values.get("variance", self.variance))
+
+
+@stored("constant")
+class Constant(FiniteTerm):
+    def functions(self, x: Array) -> Array:
+        return np.ones((len(x), 1))
+
+
+@stored("linear")
+@dataclass(frozen=True, eq=False)
+class Linear(FiniteTerm):
+    inputs: Array
+
+    def functions(self, x: Array) -> Array:
+        return x.take(self.inputs, axis=1)
+
+
+@stored("spline")
+@dataclass(frozen=True, eq=False)
+class Spline(FiniteTerm):
+    """For each input, the curved part of a cubic smoothing spline; flat beyond low and high."""
+
+    inputs: Array
+    low: Array
+    high: Array
+
+    def functions(self, x: Array) -> Array:
+        position = np.clip((x.take(self.inputs, axis=1) - self.low) / (self.high - self.low), 0, 1)
+        knots, whitening = _spline_knots(self.width // len(self.inputs))
+        return (_spline_kernel(position.ravel(), knots) @ whitening).reshape(len(x), self.width)
+
+
+def _spline_kernel(position: Array, knots: Array) -> Array:
+    """k2(u) k2(v) - k4(|u - v|) on [0, 1], times 24 (Wahba 1990, section 10.2)."""
+    bend = np.abs(position - knots[:, None])
+    bend *= 1 - bend
+    bend *= bend
+    quadratic = np.outer(6 * ((knots - 0.5) ** 2 - 1 / 12), (position - 0.5) ** 2 - 1 / 12)
+    return np.asarray((quadratic - bend + 1 / 30).T)
+
+
+@cache
+def _spline_knots(count: int) -> tuple[Array, Array]:
+    """Even knots, and the map that gives their functions a prior variance near 1."""
+    knots = (np.arange(count) + 0.5) / count
+    among_knots = _spline_kernel(knots, knots)
+    return knots, np.linalg.inv(np.linalg.cholesky(among_knots * among_knots.diagonal().mean())).T
+
+
+@stored("process")
+@dataclass(frozen=True, eq=False)
+class Process(Term):
+    """A Gaussian process, seen through its values at a few points that are no one's answers."""
+
+    inputs: Array
+    kernel: Kernel
+    points: Array  # (m, inputs); each is the mean of at least ten people
+
+    @property
+    def width(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def whitening(self) -> Array:
+        """L⁻ᵀ, where L Lᵀ is the prior covariance at the points."""
+        covariance = self.kernel.linearise(self.points, self.points)[0]
+        factor = np.linalg.cholesky(covariance + JITTER * np.eye(self.width))
+        return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0].T)
+
+    def features(self, x: Array) -> Array:
+        covariance = self.kernel.linearise(x.take(self.inputs, axis=1), self.points)[0]
+        return np.asarray(covariance @ self.whitening)
+
+    def with_hyperparameters(self, values: dict[str, Array]) -> Self:
+        return replace(self, kernel=replace(self.kernel, **values))  # type: ignore[type-var]
+
+    def residual(self, x: Array, features: Array) -> Array:
+        prior = self.kernel.linearise_diagonal(x.take(self.inputs, axis=1))[0]
+        return np.asarray(np.maximum(prior - row_dots(features, features), 0.0))
+
+    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array:
+        prior = self.kernel.paired(x.take(self.inputs, axis=1), z.take(self.inputs, axis=1))
+        return np.asarray(prior - row_dots(of_x, of_z))
+
+
+@stored("basis")
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The terms of one latent function."""
+
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each term's features lie."""
+        return consecutive_spans([term.width for term in self.terms])
+
+    @property
+    def width(self) -> int:
+        return self.spans[-1].stop  # type: ignore[no-any-return]
+
+    def features(self, x: Array) -> tuple[Array, Array]:
+        """(n, width) features, and the (n,) prior variance that they leave out."""
+        features, residual = np.empty((len(x), self.width)), np.zeros(len(x))
+        for term, span in zip(self.terms, self.spans, strict=True):
+            features[:, span] = own = term.features(x)
+            residual += term.residual(x, own)
+        return features, residual
+
+    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:
+        return sum(
+            term.residual_between(x, z, of_x[:, span], of_z[:, span])
+            for term, span in zip(self.terms, self.spans, strict=True)
+        )
+
+
+def consecutive_spans(widths: list[int]) -> list[slice]:
+    ends = np.cumsum(widths, dtype=int).tolist()
+    return [slice(end - width, end) for width, end in zip(widths, ends, strict=True)]
