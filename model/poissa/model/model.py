@@ -11,6 +11,7 @@ from poissa.model.answers import AnswerReader, Answers, find_column
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
+from poissa.model.drift import DriftReference
 from poissa.model.effects import Effects
 from poissa.model.encoding import Encoding
 from poissa.model.forecast import Forecasts, Request
@@ -30,6 +31,7 @@ class Model:
     components: tuple[Component, ...]  # their weights sum to 1
     validation: Validation | None = None
     comparisons: tuple[Comparison, ...] = ()
+    drift: DriftReference | None = None
 
     @cached_property
     def reader(self) -> AnswerReader:
