@@ -69,6 +69,7 @@ SAVED = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "one trailing separator": CLEAN.replace("None,", "None,,"),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "full-width": CLEAN.replace("22.5", "２２．５"),
     "marker": CLEAN.replace("None,", "None,#N/A"),
     "thousands spaces": FINNISH.replace("1031", "1\u00a0031"),
     "thousands points": FINNISH.replace("1031", "1.031"),
@@ -132,10 +133,11 @@ def test_decimal_marks(read, content, options, value):
         ("id;x\nsecret;950\n2;1.234\n", "row 3, column x.*--decimal"),
         ("1,41,secret\n2,35,b\n", "--header-row"),
         ("id,a,,b\nsecret,x,y,z\nq,r,s,t\n", "--header-row"),
+        ('id,a\n1,2\n2,"secret\n' + "3,4\n" * 20, "row 3: a quote"),
         ("id,a,b\n1,2,3\n2,secret\n3,4,5\n", "row 3 has 2 cells"),
         ("id,a,b\n" + "1,2,3\n" * 60 + "1,2,3,secret\n", "row 62 has 4 cells"),
         ("id,a,\n" + "1,2,\n" * 60 + "1,2,secret\n", "row 62, column 3.*no name"),
-        ('id,a,b\n1,2,"secret\n2,3,x\n', "row 2, column 3: a quote"),
+        ('id,a,b\n1,2,"secret\n2,3,"x"\n', "row 2, column 3: a quote"),
         ("id,a\n1,2\nTotal,2\n", "row 3 is a totals row"),
         ("id,a\n1,secret\n".encode("utf-16-le"), "--encoding"),
         (("id,ä\n" + "1,2\n" * 300_000).encode() + b"1,secret\xe4\n", "--encoding"),
@@ -234,6 +236,7 @@ def test_value_labels_and_missing_codes(tmp_path, monkeypatch, extension, block_
         pyreadstat.write_dta(
             frame, path, variable_value_labels=labels, missing_user_values={"sex": ["a"]}
         )
+    assert read_table(path)["pain"].dtype == "int64"
     assert read_table(path, text_columns=["id"]).fillna("").to_dict("list") == {
         "id": ["1", "2", "3", "4"],
         "sex": ["mies", "nainen", "", "mies"],
@@ -243,8 +246,10 @@ def test_value_labels_and_missing_codes(tmp_path, monkeypatch, extension, block_
 
 
 def test_row_numbers_hold_across_blocks_with_uneven_rows(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 64)
-    endings = np.random.default_rng(0).choice(["{},a", "{},a,", " ", ""], 400)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 64)
+    endings = np.random.default_rng(0).choice(
+        ["{},a", "{},a,", '{},"a\n""b""\nc"', '{},5"a', " ", ""], 400
+    )
     lines = [ending.format(row) for row, ending in enumerate(endings, 2)]
     frame = read("\n".join(["row,x", *lines]))
     assert list(frame.index) == list(frame["row"])

@@ -17,7 +17,7 @@ _MISSING = [
 ]
 _PLAIN_FORMS = str.maketrans(
     {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None, "\ufeff": None}
-    | {chr(0xFF10 + digit): str(digit) for digit in range(10)}
+    | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 )
 
 
@@ -47,7 +47,8 @@ def clean_column(
     if notation and pa.types.is_integer(column.type):
         return column
     if notation and pa.types.is_float64(column.type):
-        return pc.if_else(pc.is_nan(column), None, column)
+        column = pc.if_else(pc.is_nan(column), None, column)
+        return column.cast(pa.int64()) if pc.all(_is_whole(column)).as_py() else column
     text, positions = distinct_text(column, from_csv)
     if notation is None:
         return text.take(positions)
@@ -74,6 +75,10 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     text = column.cast(pa.string())
     if pa.types.is_float64(column.type):
         # SPSS keeps ids as floats, and Arrow would print a long one with an exponent.
-        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
-        return pc.coalesce(pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.string()), text)
+        whole = pc.if_else(_is_whole(column), column, None)
+        return pc.coalesce(whole.cast(pa.int64()).cast(pa.string()), text)
     return text
+
+
+def _is_whole(floats: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**53))

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -22,7 +22,8 @@ from poissa.tables.source import Source, check_width, make_block, text_blocks
 
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _SEPARATORS = "\t;,|"
-_BLOCK_BYTES = 1 << 20
+_BLOCK_CHARACTERS = 1 << 20
+_ROW_CHARACTERS = 1 << 17
 WRONG_ENCODING = (
     f"the text is not in the expected encoding; save it as UTF-8, or give {setting('encoding')}"
 )
@@ -49,7 +50,7 @@ def encoding_of(path: Path, options: ReadOptions) -> str:
 def open_delimited(path: Path, options: ReadOptions) -> Source:
     encoding = encoding_of(path, options)
     with path.open(encoding=encoding) as file:
-        head = file.read(_BLOCK_BYTES).removeprefix("\ufeff")
+        head = file.read(_BLOCK_CHARACTERS).removeprefix("\ufeff")
     if "\0" in head[:4]:
         raise InputError(WRONG_ENCODING)
     above = (options.header_row or 1) - 1
@@ -115,41 +116,64 @@ def _blocks(
             yield row, (cells + [""] * width)[:width]
 
     keys = [str(position) for position in range(width)]
-    reader = pyarrow.csv.open_csv(
-        path,
-        # Without threads, Arrow knows the number of each row that it sets aside.
-        pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=_BLOCK_BYTES, column_names=keys, encoding=encoding
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-    )
     first = 1
-    with reader:
-        for batch in reader:
-            waiting = [row for row, _ in uneven]  # may reach into the next batch
-            span = np.arange(first, first + len(batch) + len(waiting))
-            rows = span[~np.isin(span, waiting)][: len(batch)]
-            if not len(rows):
-                continue
-            first = rows[-1] + 1
-            passed = int(np.searchsorted(waiting, first))
-            block = make_block(rows, batch.columns).slice(int((rows <= header_row).sum()))
-            _check_quotes(block, separator, width)
-            if extra := list(text_blocks(mended(uneven[:passed]))):
-                block = pa.concat_tables([block, *extra]).sort_by("0")
-            del uneven[:passed]
-            yield block
-    yield from text_blocks(mended(uneven))
+    for text, is_whole in _whole_rows(path, encoding, separator):
+        uneven.clear()
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            # Without threads, Arrow knows the number of each row that it sets aside.
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=text.size + 1, column_names=keys),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+        )
+        span = np.arange(first, first + len(table) + len(uneven))
+        if not is_whole:
+            raise InputError(f"row {span[-1]}: a quote is not closed, or the row is too long")
+        rows = np.delete(span, [number - 1 for number, _ in uneven])
+        block = make_block(rows, table.columns).slice(int((rows <= header_row).sum()))
+        _check_quotes(block, separator, width)
+        if extra := list(text_blocks(mended([(first + n - 1, line) for n, line in uneven]))):
+            block = pa.concat_tables([block, *extra]).sort_by("0")
+        first += len(span)
+        yield block
+
+
+def _whole_rows(path: Path, encoding: str, separator: str) -> Iterator[tuple[pa.Buffer, bool]]:
+    """UTF-8 blocks that end where a row ends, and whether such an end was found.
+
+    Arrow's own streaming reader calls Python's codecs from a background thread, which can
+    deadlock an interpreter that exits before the end of the file.
+    """
+    ends = rf"\n\x{ord(separator):02x}"
+    unquoted = rf'([^"{ends}][^{ends}]*)?'
+    closed = rf'^(("([^"]|"")*")?{unquoted}[{ends}])*$'
+
+    def is_closed(text: str) -> bool:
+        return '"' not in text or bool(
+            pc.match_substring_regex(text.removeprefix("\ufeff") + "\n", closed).as_py()
+        )
+
+    with path.open(encoding=encoding) as file:
+        while text := file.read(_BLOCK_CHARACTERS):
+            parts, spare, is_whole = [text], _ROW_CHARACTERS, False
+            while not is_whole and spare:
+                parts.append(line := file.readline(spare))
+                spare -= len(line)
+                # Only a line with a quote can close a cell that was open.
+                if len(parts) == 2 or '"' in line:
+                    is_whole = spare > 0 and is_closed("".join(parts))
+                if not line:
+                    break
+            yield pa.scalar("".join(parts)).as_buffer(), is_whole
 
 
 def _check_quotes(block: pa.Table, separator: str, width: int) -> None:
-    """An unclosed quote in the last column swallows whole rows, yet the cell count is right."""
+    """A stray quote in the last column swallows rows up to the next, with no cell miscounted."""
     cell = rf"[^\n\r\x{ord(separator):02x}]*\x{ord(separator):02x}"
     whole_row = rf"[\n\r]({cell}){{{min(max(width - 1, 2), 100)}}}"
     at = pc.index(pc.match_substring_regex(block.columns[-1], whole_row), True).as_py()

@@ -114,7 +114,7 @@ def _plain_errors(path: Path) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (UnicodeError, pa.ArrowException, OSError) as error:
-        cause = "the file is damaged, has an unclosed quote or has the wrong extension"
+        cause = "the file is damaged or has the wrong extension"
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             cause = WRONG_ENCODING
         elif isinstance(error, OSError) and error.errno:
