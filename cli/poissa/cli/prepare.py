@@ -1,0 +1,215 @@
+"""`poissa prepare`: a questionnaire and an absence register become a training table."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
+from poissa.errors import InputError
+
+if TYPE_CHECKING:
+    from poissa.tables import ReadOptions
+    from poissa.training.absence_register import Prepared
+
+_SHOWN_ROWS = 10
+_NOTES = {
+    "open_spells": "Spells with no end, counted as still going on",
+    "spells_on_days_off": "Sickness spells on days off only, not counted (see --days)",
+    "without_spells": "Respondents with no spell, given zero days",
+    "partly_covered": "Respondents whose year the register covers in part",
+    "without_previous_year": "Respondents with no whole previous year (left blank)",
+    "register_people_without_questionnaire": "People with spells but no questionnaire",
+}
+
+
+def _rule(description: str, **settings: Any) -> Any:
+    return typer.Option(help=description, rich_help_panel="Counting", **settings)
+
+
+def _day(description: str) -> Any:
+    return _rule(description, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD")
+
+
+def _column(description: str, *flags: str) -> Any:
+    return typer.Option(*flags, help=description, metavar="COL", rich_help_panel="Columns")
+
+
+def prepare(
+    spells: Annotated[Path, typer.Option(help="The register: a row for each absence.")],
+    questionnaire: Annotated[Path, typer.Option(help="The answers: a row for each respondent.")],
+    out: Annotated[Path, typer.Option(help="The training table to write.")],
+    employment: Annotated[
+        Path | None, typer.Option(help="Everyone whom the register covers, with their contracts.")
+    ] = None,
+    holidays: Annotated[
+        Path | None, typer.Option(help="Public holidays: dates in the first column.")
+    ] = None,
+    left_out: Annotated[
+        Path | None, typer.Option(help="Write every row that was left out, and why.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
+    window: Annotated[
+        Literal["after", "before"], _rule("The response: the year after or before answering.")
+    ] = "after",
+    days: Annotated[
+        Literal["working", "calendar"], _rule("Count Monday to Friday, or every day.")
+    ] = "working",
+    sickness_type: Annotated[
+        list[str] | None, _rule("A type that is sickness; repeat for more. The rest are leave.")
+    ] = None,
+    all_sickness: Annotated[
+        bool,
+        typer.Option("--all-sickness", help="Every spell is sickness.", rich_help_panel="Counting"),
+    ] = False,
+    unlisted: Annotated[
+        Literal["zero", "exclude"] | None, _rule("What to do with respondents who have no spell.")
+    ] = None,
+    open_spells: Annotated[
+        Literal["ongoing", "one-day"] | None, _rule("What a blank end date means.")
+    ] = None,
+    rounding: Annotated[
+        Literal["nearest", "up", "down"], _rule("How a year's part days become whole days.")
+    ] = "nearest",
+    hours_per_day: Annotated[float, _rule("Hours in a full-time day.")] = 7.5,
+    date_order: Annotated[
+        Literal["day-first", "month-first"] | None, _rule("How to read 1/2/2024.")
+    ] = None,
+    questionnaire_date: Annotated[datetime | None, _day("One date for all the answers.")] = None,
+    register_start: Annotated[datetime | None, _day("The first day the register covers.")] = None,
+    register_end: Annotated[datetime | None, _day("The last day the register covers.")] = None,
+    loose_ids: Annotated[
+        bool, typer.Option("--loose-ids", help="Ignore leading zeros and letter case in ids.")
+    ] = False,
+    id_column: Annotated[str | None, _column("The person. Default: id.", "--id")] = None,
+    date_column: Annotated[
+        str | None, _column("The day of answering. Default: questionnaire_date.")
+    ] = None,
+    register_id_column: Annotated[
+        str | None, _column("The person in the spells and employment. Default: as --id.")
+    ] = None,
+    start_column: Annotated[str | None, _column("First day absent. Default: start.")] = None,
+    end_column: Annotated[str | None, _column("Last day absent. Default: end.")] = None,
+    type_column: Annotated[str | None, _column("Type of absence. Default: type.")] = None,
+    share_column: Annotated[str | None, _column("Part of each day absent. Default: share.")] = None,
+    hours_column: Annotated[str | None, _column("Hours in the spell. Default: hours.")] = None,
+    employment_start_column: Annotated[str | None, _column("Default: employment_start.")] = None,
+    employment_end_column: Annotated[str | None, _column("Default: employment_end.")] = None,
+    work_share_column: Annotated[
+        str | None, _column("Share of full time. Default: work_share.")
+    ] = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    file_option: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE.KEY=VALUE",
+            help="One of the above for one file only, such as spells.sheet=2.",
+            rich_help_panel="Reading files",
+        ),
+    ] = None,
+) -> None:
+    """Build a training table from a questionnaire and a register of absence spells."""
+    from poissa.tables import ReadOptions, TableWriter, read_table
+    from poissa.training.absence_register import Columns, Rules, prepare_table
+
+    columns = Columns(
+        id=id_column,
+        date=date_column,
+        register_id=register_id_column,
+        start=start_column,
+        end=end_column,
+        type=type_column,
+        share=share_column,
+        hours=hours_column,
+        employment_start=employment_start_column,
+        employment_end=employment_end_column,
+        work_share=work_share_column,
+    )
+    rules = Rules(
+        window=window,
+        days=days,
+        rounding=rounding,
+        hours_per_day=hours_per_day,
+        sickness_types=tuple(sickness_type or ()),
+        all_sickness=all_sickness,
+        unlisted=unlisted,
+        open_spells=open_spells,
+        date_order=date_order,
+        questionnaire_date=questionnaire_date.date() if questionnaire_date else None,
+        register_start=register_start.date() if register_start else None,
+        register_end=register_end.date() if register_end else None,
+        loose_ids=loose_ids,
+    )
+    named = {
+        "questionnaire": questionnaire,
+        "spells": spells,
+        "employment": employment,
+        "holidays": holidays,
+    }
+    inputs = {name: path for name, path in named.items() if path}
+    shared = ReadOptions(encoding, separator, decimal, header_row, sheet)
+    options = _options_by_file(dict.fromkeys(inputs, shared), file_option or [])
+    _refuse_overwriting(list(inputs.values()), [out, left_out] if left_out else [out])
+
+    with ExitStack() as outputs:
+        table_writer = outputs.enter_context(TableWriter(out))
+        left_out_writer = outputs.enter_context(TableWriter(left_out)) if left_out else None
+        frames = {
+            name: read_table(path, text_columns=columns.text_names(), options=options[name])
+            for name, path in inputs.items()
+        }
+        prepared = prepare_table(**frames, columns=columns, rules=rules)
+        table_writer.write(prepared.table)
+        if left_out_writer:
+            left_out_writer.write(prepared.left_out)
+    typer.echo(json.dumps(asdict(prepared.counts)) if as_json else _summary(prepared, out))
+
+
+def _options_by_file(
+    options: dict[str, "ReadOptions"], overrides: list[str]
+) -> dict[str, "ReadOptions"]:
+    for override in overrides:
+        target, _, value = override.partition("=")
+        name, _, key = target.replace("-", "_").partition(".")
+        numbered = key == "header_row"
+        known = name in options and key in asdict(options[name])
+        if not known or not value or (numbered and not value.isdecimal()):
+            raise InputError(
+                f"--file-option {override}: expected a form like spells.header_row=3, "
+                f"for one of {', '.join(options)}"
+            )
+        change: dict[str, Any] = {key: int(value) if numbered else value}
+        options[name] = replace(options[name], **change)
+    return options
+
+
+def _refuse_overwriting(inputs: list[Path], outputs: list[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"{path}: this would overwrite another of the command's files")
+        taken.add(path.resolve())
+
+
+def _summary(prepared: "Prepared", out: Path) -> str:
+    counts = prepared.counts
+    lines = [
+        f"Wrote {counts.rows:,} of {counts.questionnaires:,} questionnaires to {out}.",
+        f"Read {counts.sickness_spells:,} sickness spells and {counts.other_spells:,} others.",
+    ]
+    lines += [f"{note}: {n:,}" for key, note in _NOTES.items() if (n := getattr(counts, key))]
+    if counts.unused_spell_columns:
+        lines.append(f"Spell columns not used: {', '.join(counts.unused_spell_columns)}")
+    for (file, reason), group in prepared.left_out.groupby(["file", "reason"]):
+        rows = ", ".join(map(str, group["row"].head(_SHOWN_ROWS)))
+        more = ", ... (--left-out lists all)" if len(group) > _SHOWN_ROWS else ""
+        lines.append(f"Left out of {file}, {reason}: {len(group):,} (rows {rows}{more})")
+    return "\n".join(lines)
