@@ -25,7 +25,7 @@ class Batch:
                 self.cap = np.minimum(np.ceil(answers.exposure), self.max_days).astype(np.intp)
 
         # A complete record is its own single node; one with gaps has several.
-        self._nodes, self._owners, self._sizes = self.x, np.zeros(0, dtype=int), np.zeros(0)
+        self._nodes, self._owners, self._sizes = self.x, *np.zeros((2, 0), dtype=int)
         missing = np.isnan(self.x)
         if missing.any():
             owners = [np.flatnonzero(~missing.any(axis=1))]

@@ -1,0 +1,6 @@
+"""Table in, fitted model and report out."""
+
+from poissa.training.fitting import fit
+from poissa.training.study import Study, read_study
+
+__all__ = ["Study", "fit", "read_study"]

@@ -1,0 +1,1 @@
+"""From a table and a study to checked, recoded and standardised training data."""

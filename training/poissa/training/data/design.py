@@ -1,0 +1,84 @@
+"""Training rows as model inputs, with all that is learned from the predictors alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from poissa.model.arrays import Array
+from poissa.model.encoding import Encoding
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.training.data.dataset import Dataset
+from poissa.training.data.encode import learn_encoding
+from poissa.training.study import FittingSettings
+
+_LEARNING_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Design:
+    data: Dataset
+    settings: FittingSettings
+    seed: int
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return learn_encoding(self._sample, self.settings)
+
+    def inputs(self, rows: Array, imputation: int = 0) -> Array:
+        """(rows, d), with gaps at their conditional means or, for several imputations, drawn."""
+        several = self.settings.imputations > 1
+        if self._sample is self.data and not several:
+            return self._sample_inputs[rows]
+        rng = np.random.default_rng([self.seed, imputation]) if several else None
+        return self.encoding.impute(self.data.answers.codes[rows], rng)
+
+    @cached_property
+    def log_exposure(self) -> Array | None:
+        declared, exposure = self.data.questionnaire.exposure, self.data.answers.exposure
+        return (
+            None if declared is None or exposure is None else np.log(exposure / declared.reference)
+        )
+
+    @cached_property
+    def people_inputs(self) -> Array:
+        """(people, d) each person's mean inputs."""
+        people = self._sample.people
+        sums = np.zeros((people.max() + 1, self._sample_inputs.shape[1]))
+        np.add.at(sums, people, self._sample_inputs)
+        return np.asarray(sums / np.bincount(people)[:, None])
+
+    @cached_property
+    def points(self) -> Array:
+        """Means of disjoint groups of similar people.
+
+        Every term of a model uses these same groups: two sets of overlapping groups could differ
+        by one person.
+        """
+        count = min(len(self.people_inputs) // MIN_PEOPLE, self.settings.points)
+        return np.array(_group_means(self.people_inputs, max(count, 1)))
+
+    @cached_property
+    def _sample(self) -> Dataset:
+        return self.data.sample(_LEARNING_ROWS, np.random.default_rng(self.seed))
+
+    @cached_property
+    def _sample_inputs(self) -> Array:
+        return self.encoding.impute(self._sample.answers.codes)
+
+
+def _group_means(x: Array, count: int) -> list[Array]:
+    """Split the rows along their widest direction, again and again, into near-equal groups."""
+    mean = x.mean(axis=0)
+    if count == 1:
+        return [mean]
+    centred = x - mean
+    direction = np.ones(x.shape[1]) + np.arange(x.shape[1]) / x.shape[1]
+    for _ in range(8):
+        direction = centred @ direction @ centred
+        direction /= np.abs(direction).max() + 1e-300
+    order = np.argsort(np.round(centred @ direction, 9), kind="stable")
+    cut = len(x) * (count // 2) // count
+    return _group_means(x[order[:cut]], count // 2) + _group_means(
+        x[order[cut:]], count - count // 2
+    )

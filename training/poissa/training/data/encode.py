@@ -1,0 +1,110 @@
+"""Learning the encoding: which inputs there are, their scale, and their joint Gaussian."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from poissa.errors import InputError
+from poissa.model.arrays import Array
+from poissa.model.encoding import VALUE, Encoding, find_gaps
+from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, people_per_class
+from poissa.model.questionnaire import Question
+from poissa.training.data.dataset import Dataset
+from poissa.training.study import FittingSettings
+
+MAX_INPUTS = 1000
+
+
+def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
+    questions, codes = data.questionnaire.questions, data.answers.codes
+    inputs, unlearned = [], []
+    for at, question in enumerate(questions):
+        levels, rare = _learnable_inputs(question, codes[:, at], data.people)
+        inputs += [(at, level) for level in levels]
+        unlearned += [(at, level) for level in rare]
+    if len(inputs) > MAX_INPUTS:
+        raise InputError(f"the predictors and their levels are more than {MAX_INPUTS}; use fewer")
+    source, level = np.array(inputs, dtype=int).reshape(-1, 2).T
+    numeric = [settings.warp_skewed and questions[at].kind == "numeric" for at in source]
+    plain = Encoding(
+        question=source,
+        level=level,
+        knee=np.array(
+            [_knee(codes[:, at]) if warp else 0.0 for at, warp in zip(source, numeric, strict=True)]
+        ),
+        centre=np.zeros(len(source)),
+        scale=np.ones(len(source)),
+        precision=np.eye(len(source)),
+        unlearned=np.array(unlearned, dtype=int).reshape(-1, 2),
+    )
+    if not inputs:
+        return plain
+    x = plain.encode(codes)
+    centre, spread = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+    mean, covariance = gaussian_em((x - centre) / spread)
+    # Kahilakoski (2011), Table 1.
+    scale = spread * np.sqrt(covariance.diagonal() * len(x) / (len(x) - 1))
+    scale *= 2 if settings.standardisation.startswith("2sd") else 1
+    if settings.standardisation.endswith("nonbinary"):
+        scale[[questions[at].kind == "binary" for at in source]] = 1.0
+        # Then any two levels of a category lie 1 apart, as a binary item's do.
+        scale[level != VALUE] = np.sqrt(2)
+    precision = np.linalg.inv(covariance) * np.outer(scale / spread, scale / spread)
+    return replace(plain, centre=centre + spread * mean, scale=scale, precision=precision)
+
+
+def _learnable_inputs(
+    question: Question, codes: Array, people: Array
+) -> tuple[list[int], list[int]]:
+    """The inputs that a question gets, and its levels that are too rare to learn from.
+
+    An input that sets a few people apart would give their other answers away, through its
+    covariances with the other inputs.
+    """
+    answered = ~np.isnan(codes)
+    codes, people = codes[answered], people[answered]
+    if question.kind in ("binary", "categorical"):
+        common = people_per_class(codes, people, len(question.levels)) >= MIN_PEOPLE
+        rare = np.flatnonzero(~common).tolist()
+        if common.sum() < 2:
+            return [], []
+        return (np.flatnonzero(common).tolist() if len(common) > 2 else [VALUE]), rare
+    if not len(codes):
+        return [], []
+    unusual = codes != np.quantile(codes, 0.5, method="lower")
+    return [VALUE] * (count_people(people[unusual]) >= MIN_PEOPLE), []
+
+
+def _knee(codes: Array) -> float:
+    """For a right-skewed amount, where its scale should turn from linear to logarithmic."""
+    values = codes[~np.isnan(codes)]
+    standard = (values - values.mean()) / values.std()
+    if values.min() < 0 or np.mean(standard**3) < 1.5:
+        return 0.0
+    typical = float(np.median(values[values > 0])) / 2
+    return coarsen(typical, 10 * typical) or coarsen(typical, typical)
+
+
+def gaussian_em(x: Array, tolerance: float = 1e-3) -> tuple[Array, Array]:
+    """The mean and covariance of roughly standard x with NaNs (Kahilakoski 2011, section 8.2.1).
+
+    A few imaginary uncorrelated rows keep the covariance invertible for the indicators of a
+    category, and when there are more inputs than rows.
+    """
+    n, d = x.shape
+    imaginary = max(1 + d / 4, n / 1000)
+    mean, covariance = np.zeros(d), np.eye(d)
+    # Each step only improves the fit, so stopping at the limit still leaves a usable Gaussian.
+    for _ in range(100):
+        filled, uncertainty = x - mean, np.zeros(d * d)
+        for gaps in find_gaps(filled, np.linalg.inv(covariance)):
+            filled[gaps.rows[:, None], gaps.columns] = gaps.mean
+            cells = gaps.columns[:, :, None] * d + gaps.columns[:, None, :]
+            uncertainty += np.bincount(cells.ravel(), gaps.covariance.ravel(), d * d)
+        shift = filled.mean(axis=0)
+        scatter = filled.T @ filled - n * np.outer(shift, shift) + uncertainty.reshape(d, d)
+        previous, covariance = covariance, (scatter + imaginary * np.eye(d)) / (n + imaginary)
+        mean = mean + shift
+        if max(np.abs(shift).max(), np.abs(covariance - previous).max()) < tolerance:
+            break
+    return mean, covariance

@@ -1,0 +1,91 @@
+"""All hyperparameters of one fit as a single vector θ of logarithms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from poissa.model.arrays import Array
+from poissa.model.families import Likelihood
+from poissa.model.kernels import Gradients
+from poissa.model.terms import Basis, Term, consecutive_spans
+from poissa.training.prior_sets import Belief
+
+
+@dataclass(frozen=True)
+class Block:
+    """One named array of hyperparameters, some of whose entries may be tied together."""
+
+    name: str
+    belief: Belief
+    tie: Array  # for each entry, which of the block's free values it takes
+
+    @property
+    def size(self) -> int:
+        return int(self.tie.max()) + 1 if self.belief.prior else 0
+
+
+@dataclass(frozen=True)
+class TermPrior:
+    term: Term
+    blocks: tuple[Block, ...]
+
+
+class Space:
+    """θ holds each latent's terms in turn, and then the likelihood's parameters."""
+
+    def __init__(
+        self, likelihood: Likelihood, beliefs: dict[str, Belief], terms: tuple[TermPrior, ...]
+    ) -> None:
+        self._likelihood, self._terms = likelihood, terms
+        own = tuple(Block(name, belief, np.zeros(1, dtype=int)) for name, belief in beliefs.items())
+        self._owners = [term.blocks for term in terms] * likelihood.latent_count + [own]
+        blocks = [block for owner in self._owners for block in owner]
+        self._blocks = list(zip(blocks, consecutive_spans([b.size for b in blocks]), strict=True))
+        self.start = np.concatenate([np.full(b.size, np.log(b.belief.start)) for b in blocks])
+        self._own_size = sum(block.size for block in own)
+
+    def build(self, theta: Array) -> tuple[Likelihood, tuple[Basis, ...]]:
+        values = (
+            np.exp(theta[span])[block.tie]
+            if block.size
+            else np.full(len(block.tie), block.belief.start)
+            for block, span in self._blocks
+        )
+        *of_terms, own = [{block.name: next(values) for block in owner} for owner in self._owners]
+        settings = iter(of_terms)
+        bases = tuple(
+            Basis(tuple(prior.term.with_hyperparameters(next(settings)) for prior in self._terms))
+            for _ in range(self._likelihood.latent_count)
+        )
+        parameters = {name: float(value[0]) for name, value in own.items()}
+        return self._likelihood.with_parameters(parameters), bases
+
+    def gather(self, of_terms: list[Gradients], of_likelihood: Array) -> Array:
+        """The gradient in θ, from those of each latent's terms and of the likelihood."""
+        own = {
+            name: of_likelihood[at : at + 1] for at, name in enumerate(self._likelihood.parameters)
+        }
+        pieces = [
+            np.bincount(block.tie, gradients[block.name])
+            for owner, gradients in zip(self._owners, [*of_terms, own], strict=True)
+            for block in owner
+            if block.size
+        ]
+        return np.concatenate([np.zeros(0), *pieces])
+
+    def log_prior(self, theta: Array) -> tuple[float, Array]:
+        total, gradient = 0.0, np.zeros_like(theta)
+        for block, span in self._blocks:
+            if block.belief.prior:
+                value, gradient[span] = block.belief.prior.log_density(theta[span])
+                total += value
+        return total, gradient
+
+    def spread(self, rows: int) -> Array:
+        """A guess at θ's posterior covariance. Every row informs the likelihood's parameters."""
+        pieces = [b.belief.prior.spread(b.size) for b, _ in self._blocks if b.belief.prior]
+        spread = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
+        own = np.arange(len(spread) - self._own_size, len(spread))
+        spread[own, own] = 5 / (rows + 5)
+        return spread

@@ -1,0 +1,55 @@
+"""The hyperparameters' log posterior: the approximate evidence plus their prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from poissa.errors import FitError
+from poissa.model.arrays import Array
+from poissa.model.families import Likelihood
+from poissa.model.terms import Basis
+from poissa.training.hyperparameters import Space
+from poissa.training.inference.covariance import Covariance, NotPositiveDefinite, Posterior
+from poissa.training.inference.ep import ExpectationPropagation
+from poissa.training.inference.laplace import Laplace
+
+Engine: TypeAlias = Laplace | ExpectationPropagation
+ENGINES: dict[str, type[Engine]] = {"laplace": Laplace, "ep": ExpectationPropagation}
+
+
+@dataclass(frozen=True)
+class State:
+    """The fit at one value of the hyperparameters."""
+
+    theta: Array
+    value: float
+    likelihood: Likelihood
+    bases: tuple[Basis, ...]
+    prior: Covariance
+    posterior: Posterior
+
+
+@dataclass(frozen=True)
+class Evidence:
+    space: Space
+    engine: Engine
+    make_prior: Callable[[tuple[Basis, ...], Array], Covariance]
+    x: Array
+
+    def at(self, theta: Array, near: Posterior | Array) -> State:
+        likelihood, bases = self.space.build(theta)
+        try:
+            prior = self.make_prior(bases, self.x)
+            posterior = self.engine.approximate(likelihood, prior, near)
+        except (NotPositiveDefinite, np.linalg.LinAlgError):
+            raise FitError("a covariance matrix is not positive definite") from None
+        value = posterior.log_evidence + self.space.log_prior(theta)[0]
+        if not np.isfinite(value):
+            raise FitError("the marginal likelihood is not finite")
+        return State(theta, value, likelihood, bases, prior, posterior)
+
+    def gradient(self, state: State) -> Array:
+        gradients = self.engine.gradients(state.likelihood, state.prior, state.posterior)
+        return np.asarray(self.space.gather(*gradients) + self.space.log_prior(state.theta)[1])

@@ -1,0 +1,54 @@
+"""Draws from the hyperparameters' posterior (Kahilakoski 2011, section 5.3).
+
+Hamiltonian Monte Carlo (Neal 2011) on the approximate evidence, started at its mode.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from poissa.errors import FitError
+from poissa.model.arrays import Array
+from poissa.training.inference.evidence import Evidence, State
+
+_WARM_UP, _THINNING, _LEAPS = 12, 2, 6
+
+
+def sample_hyperparameters(
+    evidence: Evidence, mode: State, spread: Array, draws: int, rng: np.random.Generator
+) -> Iterator[State]:
+    """`spread` is near the posterior covariance, and serves as the inverse mass matrix."""
+    root = np.linalg.cholesky(spread)
+    state, gradient, size, accepted = mode, evidence.gradient(mode), 0.35, 0
+    for iteration in range(-_WARM_UP, draws * _THINNING):
+        momentum = rng.standard_normal(len(root))
+        try:
+            proposal, at_proposal, log_ratio = _trajectory(
+                evidence, state, gradient, momentum, root * size * rng.uniform(0.8, 1.2)
+            )
+        except FitError:
+            log_ratio = -np.inf
+        chance = float(np.exp(min(log_ratio, 0.0)))
+        if rng.random() < chance:
+            state, gradient, accepted = proposal, at_proposal, accepted + (iteration >= 0)
+        if iteration < 0:
+            size = min(size * np.exp(0.7 * (chance - 0.8)), 0.45)
+        elif iteration % _THINNING:
+            yield state
+    if accepted < draws / 2:
+        raise FitError("the sampler of the hyperparameters did not mix")
+
+
+def _trajectory(
+    evidence: Evidence, start: State, gradient: Array, momentum: Array, step: Array
+) -> tuple[State, Array, float]:
+    state, energy = start, momentum @ momentum / 2 - start.value
+    for _ in range(_LEAPS):
+        momentum = momentum + gradient @ step / 2
+        move = step @ momentum
+        if np.abs(move).max() > 10:
+            raise FitError("the trajectory diverged")
+        state = evidence.at(state.theta + move, state.posterior)
+        gradient = evidence.gradient(state)
+        momentum = momentum + gradient @ step / 2
+    return state, gradient, float(energy - (momentum @ momentum / 2 - state.value))

@@ -1,0 +1,72 @@
+"""The hyperparameters' posterior mode, by BFGS (Nocedal and Wright 2006, section 6.1).
+
+SciPy's optimisers cannot back away from a point where inference fails, nor skip the gradient at
+a rejected point, and both matter here.
+"""
+
+import numpy as np
+
+from poissa.errors import FitError
+from poissa.model.arrays import Array
+from poissa.training.inference.evidence import Evidence, State
+
+_MAX_ITERATIONS = 400
+_LONGEST_STEP = 2.0  # in any one logarithm
+_STALLED_GAIN = 1.0  # in nats: a mode that rounding or a fold in the evidence hides is this close
+
+
+def maximise(
+    evidence: Evidence, state: State, spread: Array, tolerance: float
+) -> tuple[State, Array]:
+    """Climb until the predicted gain is under `tolerance` nats.
+
+    `spread` guesses the inverse Hessian; the improved guess is returned beside the mode.
+    """
+    if not len(state.theta):
+        return state, spread
+    gradient, first_guess, restarted = evidence.gradient(state), spread, False
+    for _ in range(_MAX_ITERATIONS):
+        direction = spread @ gradient
+        gain = float(gradient @ direction) / 2
+        if gain < tolerance:
+            return state, spread
+        better = _line_search(evidence, state, gradient, direction)
+        if better is None:
+            if gain < _STALLED_GAIN:
+                return state, spread
+            if restarted:
+                break
+            spread, restarted = first_guess / 10, True
+            continue
+        new_gradient = evidence.gradient(better)
+        spread = _updated(spread, better.theta - state.theta, gradient - new_gradient)
+        state, gradient = better, new_gradient
+    raise FitError("the hyperparameters did not converge")
+
+
+def _line_search(
+    evidence: Evidence, start: State, gradient: Array, direction: Array
+) -> State | None:
+    step = direction * min(1.0, _LONGEST_STEP / np.abs(direction).max())
+    for _ in range(10):
+        slope = float(gradient @ step)
+        try:
+            state = evidence.at(start.theta + step, start.posterior)
+        except FitError:
+            step = step / 4
+            continue
+        gain = state.value - start.value
+        if gain > 1e-4 * slope:
+            return state
+        step = step * np.clip(slope / (2 * (slope - gain)), 0.1, 0.5)
+    return None
+
+
+def _updated(spread: Array, step: Array, gradient_fall: Array) -> Array:
+    curvature = float(step @ gradient_fall)
+    if curvature < 1e-10:
+        # The objective bends upwards along this step, so the next one may be longer.
+        return np.asarray(spread + np.outer(step, step) / (step @ np.linalg.solve(spread, step)))
+    pulled = spread @ gradient_fall
+    outer = np.outer(step, step * (1 + gradient_fall @ pulled / curvature) / 2 - pulled)
+    return np.asarray(spread + (outer + outer.T) / curvature)

@@ -1,0 +1,57 @@
+"""Linear algebra on one small matrix for each row: arrays of shape (L, L, n)."""
+
+import numpy as np
+
+from poissa.model.arrays import Array
+
+
+def identity(count: int) -> Array:
+    return np.eye(count)[..., None]
+
+
+def apply(matrices: Array, vectors: Array) -> Array:
+    if len(matrices) == 1:
+        return np.asarray(matrices[0] * vectors)
+    return np.asarray(np.einsum("abn,bn->an", matrices, vectors))
+
+
+def product(left: Array, right: Array) -> Array:
+    if len(left) == 1:
+        return np.asarray(left * right)
+    return np.asarray(np.einsum("abn,bcn->acn", left, right))
+
+
+def sandwich(bread: Array, filling: Array) -> Array:
+    """B F Bᵀ."""
+    return product(product(bread, filling), bread.swapaxes(0, 1))
+
+
+def determinant(matrices: Array) -> Array:
+    if len(matrices) == 1:
+        return np.asarray(matrices[0, 0])
+    if len(matrices) == 2:
+        return np.asarray(matrices[0, 0] * matrices[1, 1] - matrices[0, 1] * matrices[1, 0])
+    return np.asarray(np.linalg.det(matrices.transpose(2, 0, 1)))
+
+
+def inverse(matrices: Array) -> Array:
+    if len(matrices) == 1:
+        return 1 / matrices
+    if len(matrices) == 2:
+        (a, b), (c, d) = matrices
+        return np.asarray(np.array([[d, -b], [-c, a]]) / determinant(matrices))
+    return np.linalg.inv(matrices.transpose(2, 0, 1)).transpose(1, 2, 0)
+
+
+def eigen(symmetric: Array) -> tuple[Array, Array]:
+    """(L, n) eigenvalues, and (L, L, n) eigenvectors in columns."""
+    if len(symmetric) == 1:
+        return symmetric[0], np.ones_like(symmetric)
+    values, vectors = np.linalg.eigh(symmetric.transpose(2, 0, 1))
+    return values.T, vectors.transpose(1, 2, 0)
+
+
+def absolute(symmetric: Array) -> Array:
+    """The matrices with each eigenvalue made positive."""
+    values, vectors = eigen(symmetric)
+    return product(vectors * np.abs(values), vectors.swapaxes(0, 1))

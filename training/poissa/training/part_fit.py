@@ -1,0 +1,98 @@
+"""Fitting one factor of a likelihood: its hyperparameters, then its weights on all of its rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poissa.errors import FitError
+from poissa.model.arrays import Array, blocks
+from poissa.model.component import Component
+from poissa.model.families import Part
+from poissa.model.latents import Latents
+from poissa.model.privacy import MIN_PEOPLE, count_people
+from poissa.model.terms import Process
+from poissa.training.data.design import Design
+from poissa.training.hyperparameters import Space
+from poissa.training.inference.dense import DenseCovariance
+from poissa.training.inference.evidence import ENGINES, Evidence, State
+from poissa.training.inference.integrate import sample_hyperparameters
+from poissa.training.inference.low_rank import LowRankCovariance
+from poissa.training.inference.optimise import maximise
+from poissa.training.prior_sets import family_belief
+from poissa.training.structures import Structure
+from poissa.training.study import FittingSettings
+
+CHUNK_ROWS = 25_000  # the hyperparameters are learned on one chunk; the others update the weights
+HYPERPARAMETER_DRAWS = 10
+_TOLERANCE = 0.01  # nats of log posterior
+
+
+@dataclass(frozen=True)
+class PartFit:
+    draws: tuple[Component, ...]  # one at the hyperparameters' mode, or one for each draw of them
+    rows: Array  # those that `cavities` describes
+    cavities: Latents  # at the mode: each row's latents, offset included, without that row
+    log_evidence: float
+
+
+def fit_part(
+    part: Part,
+    structure: Structure,
+    design: Design,
+    settings: FittingSettings,
+    offset: Array,
+    imputation: int = 0,
+) -> PartFit:
+    """`offset` is (L, n) for all rows of the design."""
+    people = design.data.people[part.rows]
+    if count_people(people) < MIN_PEOPLE:
+        raise FitError(f"one of the family's parts has fewer than {MIN_PEOPLE} people")
+    likelihood = part.likelihood.with_shape(
+        part.y, people, design.data.questionnaire.response.max_days
+    )
+    rng = np.random.default_rng([design.seed, imputation])
+    order = rng.permutation(len(people)) if len(people) > CHUNK_ROWS else np.arange(len(people))
+    first, *later = (
+        replace(part, rows=part.rows[order[chunk]], y=part.y[order[chunk]])
+        for chunk in blocks(len(order), CHUNK_ROWS)
+    )
+
+    beliefs = {
+        name: family_belief(settings.priors, likelihood, name) for name in likelihood.parameters
+    }
+    space = Space(likelihood, beliefs, structure)
+    engine = ENGINES[settings.inference](first.y, offset[:, first.rows])
+    evidence = Evidence(space, engine, LowRankCovariance, design.inputs(first.rows, imputation))
+    guess = (
+        engine.offset
+        - engine.offset.mean(axis=1, keepdims=True)
+        + likelihood.start(first.y)[:, None]
+    )
+    state, spread = evidence.at(space.start, guess), space.spread(len(first.y))
+    has_process = any(isinstance(prior.term, Process) for prior in structure)
+    if has_process and len(order) <= settings.exact_rows:
+        # The low-rank fit is far cheaper, and leaves the exact one a few steps to take.
+        state, spread = maximise(evidence, state, spread, 10 * _TOLERANCE)
+        evidence = replace(evidence, make_prior=DenseCovariance)
+        state = evidence.at(state.theta, state.posterior)
+    state, spread = maximise(evidence, state, spread, _TOLERANCE)
+
+    def compact(state: State) -> Component:
+        mean, covariance = state.posterior.factor.weights(state.posterior.a)
+        for chunk in later:
+            # One chunk's posterior is the next one's prior, so memory does not grow with n.
+            prior = LowRankCovariance(
+                state.bases, design.inputs(chunk.rows, imputation), covariance
+            )
+            expected = offset[:, chunk.rows] + prior.from_weights(mean)
+            update = replace(engine, y=chunk.y, offset=expected)
+            posterior = update.approximate(state.likelihood, prior, expected)
+            change, covariance = posterior.factor.weights(posterior.a)
+            mean = mean + change
+        return Component(1.0, state.likelihood, state.bases, mean, covariance)
+
+    states = iter([state])
+    if settings.hyperparameters == "integrate" and len(state.theta):
+        states = sample_hyperparameters(evidence, state, spread, HYPERPARAMETER_DRAWS, rng)
+    cavities = Latents(*state.posterior.cavities())
+    return PartFit(tuple(map(compact, states)), first.rows, cavities, state.posterior.log_evidence)

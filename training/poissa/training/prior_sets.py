@@ -1,0 +1,67 @@
+"""The prior and the starting value of every hyperparameter, by name."""
+
+import math
+from dataclasses import dataclass
+
+from poissa.model.families import Likelihood
+from poissa.model.families.counts import NegativeBinomial
+from poissa.training.priors import (
+    Flat,
+    Gamma,
+    Hierarchical,
+    InverseChiSquared,
+    LogNormal,
+    Prior,
+    RootStudent,
+)
+from poissa.training.study import PriorSet
+
+
+@dataclass(frozen=True)
+class Belief:
+    prior: Prior | None  # None: fixed at its start
+    start: float
+
+
+def _around(mean: float, sd: float, mean_sd: float = 0.0) -> Belief:
+    return Belief(LogNormal(mean, sd, mean_sd), math.exp(mean))
+
+
+# Each predictor's hyperparameter is pulled towards those of the other predictors.
+POOLED: dict[str, Belief] = {
+    "constant": Belief(None, 10.0),
+    "linear": _around(-3.5, 1.0, 1.5),
+    "spline": _around(-5.5, 1.0, 1.5),
+    "length_scale": _around(1.3, 0.3, 0.7),
+    "magnitude": _around(-1.5, 1.5),
+    "weight": _around(-2.5, 0.7, 1.5),
+    "dispersion": _around(0.0, 1.5),
+    "stretch": _around(0.0, 0.5),
+}
+
+# Kahilakoski (2011), appendix A; where it is silent, the defaults of GPstuff 4.7.
+_APPENDIX_A = POOLED | {
+    "constant": Belief(RootStudent(1.0), 1.0),
+    "linear": Belief(Hierarchical(0.1, InverseChiSquared(0.01, 1.0)), 0.02),
+    "magnitude": Belief(RootStudent(4.0, 40.0), 0.5),
+    "weight": Belief(RootStudent(100.0), 1.0),
+    "bias": Belief(Flat(), 1.0),
+    "dispersion": Belief(Flat(), 10.0),
+}
+_SETS: dict[PriorSet, dict[str, Belief]] = {
+    "pooled": POOLED,
+    "log-gaussian": _APPENDIX_A | {"length_scale": Belief(LogNormal(1.6, math.sqrt(2)), 1.0)},
+    "hierarchical": _APPENDIX_A
+    | {"length_scale": Belief(Hierarchical(0.2, InverseChiSquared(1.0, 1.0)), 1.0)},
+}
+
+
+def belief(priors: PriorSet, name: str, default: float = 1.0) -> Belief:
+    """A hyperparameter that the set does not list gets a wide prior around its default."""
+    return _SETS[priors].get(name, _around(math.log(default), 1.5))
+
+
+def family_belief(priors: PriorSet, likelihood: Likelihood, name: str) -> Belief:
+    if priors != "pooled" and isinstance(likelihood, NegativeBinomial):
+        return Belief(Gamma(2.0, 0.1), 10.0)
+    return belief(priors, name, likelihood.parameters[name])

@@ -1,0 +1,146 @@
+"""The study file: everything an analyst can declare about a training run."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from poissa.errors import InputError
+from poissa.model.questionnaire import DEFAULT_MAX_DAYS, Kind, fold, level_key
+
+Answer: TypeAlias = str | bool | float
+PriorSet: TypeAlias = Literal["pooled", "log-gaussian", "hierarchical"]
+Standardisation: TypeAlias = Literal["2sd-nonbinary", "1sd-nonbinary", "2sd", "1sd"]
+
+MAX_DAYS_LIMIT = 5000
+MAX_LEVELS = 200
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Column(Section):
+    """What is declared about one predictor; the rest is inferred."""
+
+    type: Kind | None = None
+    levels: tuple[Answer, ...] = Field((), max_length=MAX_LEVELS)  # in order, if ordinal
+    range: tuple[float, float] | None = None
+    missing: tuple[Answer, ...] = ()
+    reference: Answer | None = None
+    group: str = ""
+    # A summed scale. Its levels, range and missing codes then describe each item.
+    items: tuple[str, ...] = ()
+    min_items: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({level_key(level) for level in self.levels}) < len(self.levels):
+            raise ValueError("a level is listed twice")
+        if len(self.levels) == 1 or (self.type == "binary" and len(self.levels) > 2):
+            raise ValueError("list two levels for a binary item, and at least two for any other")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("range must be [lowest, highest]")
+        if self.range and (self.levels or self.type not in (None, "numeric")):
+            raise ValueError("only a numeric item has a range, and it has no levels")
+        if self.levels and self.type == "numeric" and not self.items:
+            raise ValueError("a numeric item has no levels")
+        if self.min_items and self.min_items > len(self.items):
+            raise ValueError("min_items is more than the number of items")
+        return self
+
+
+class FileSettings(Section):
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+
+
+class ValidationSettings(Section):
+    method: Literal["kfold", "holdout", "loo", "latest", "sites"] = "kfold"
+    folds: int = Field(5, ge=2, le=50)
+    holdout_share: float = Field(0.25, gt=0, lt=1)
+    column: str | None = None  # the period for "latest", the site for "sites"
+    max_rows: int = Field(30_000, ge=100)  # larger tables are validated on a sample of people
+    stack: bool = True
+
+    @model_validator(mode="after")
+    def _has_column(self) -> Self:
+        if (self.method in ("latest", "sites")) != (self.column is not None):
+            raise ValueError('the methods "latest" and "sites", and only they, take a column')
+        return self
+
+
+class FittingSettings(Section):
+    priors: PriorSet = "pooled"
+    inference: Literal["laplace", "ep"] = "laplace"
+    hyperparameters: Literal["map", "integrate"] = "map"
+    standardisation: Standardisation = "2sd-nonbinary"
+    warp_skewed: bool = True
+    imputations: int = Field(1, ge=1, le=20)
+    exact_rows: int = Field(300, ge=0, le=10_000)  # beyond it a GP is fitted through its points
+    points: int = Field(64, ge=2, le=1000)
+
+
+class Study(Section):
+    response: str
+    id: str | None = None
+    exposure: str | None = None
+    exposure_in_days: bool = False
+    rescale_to_days: float | None = Field(None, gt=0)  # in place of an offset, as in the thesis
+    max_days: int = Field(DEFAULT_MAX_DAYS, ge=1, le=MAX_DAYS_LIMIT)
+    predictors: tuple[str, ...] | None = None  # by default, every suitable column
+    exclude: tuple[str, ...] = ()
+    missing: tuple[Answer, ...] = ()  # codes that mean "no answer" in every predictor
+    columns: dict[str, Column] = {}
+    models: tuple[str, ...] = ()
+    preset: Literal["thesis"] | None = None
+    seed: int = Field(0, ge=0)
+    file: FileSettings = FileSettings()
+    validation: ValidationSettings = ValidationSettings()
+    fitting: FittingSettings = FittingSettings()
+
+    @model_validator(mode="after")
+    def _exposure_is_named(self) -> Self:
+        if (self.exposure_in_days or self.rescale_to_days) and not self.exposure:
+            raise ValueError("exposure_in_days and rescale_to_days need an exposure column")
+        return self
+
+    def column(self, name: str) -> Column:
+        return next((c for key, c in self.columns.items() if fold(key) == fold(name)), Column())
+
+    def updated(self, **settings: Any) -> "Study":
+        return make_study(self.model_dump(exclude_unset=True), **settings)
+
+
+def read_study(path: Path | str | None, **settings: Any) -> Study:
+    """The study in a TOML file, if one is given, with `settings` taking precedence."""
+    try:
+        declared = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: save the study file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from None
+    return make_study(declared, **settings)
+
+
+def make_study(declared: dict[str, Any], **settings: Any) -> Study:
+    """Settings of None are skipped, and those given as a dict are merged into their section."""
+    merged = dict(declared)
+    for key, value in settings.items():
+        if isinstance(value, dict) and isinstance(merged.get(key, {}), dict):
+            merged[key] = merged.get(key, {}) | {k: v for k, v in value.items() if v is not None}
+        elif value is not None:
+            merged[key] = value
+    if "response" not in merged:
+        raise InputError("name the column of absence days: --response, or response in the study")
+    try:
+        return Study.model_validate(merged)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(str(part) for part in first["loc"]) or "study"
+        cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        raise InputError(f"{where}: {cause.removeprefix('Value error, ')}") from None
