@@ -1,0 +1,223 @@
+"""The calls of the absence service, on tables and plain Python values."""
+
+import numbers
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+import grpc
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from google.protobuf.struct_pb2 import NULL_VALUE
+from numpy.typing import NDArray
+
+from poissa.client.arrow import answers_to_arrow, encode_chunks
+from poissa.client.connection import explain, is_token, open_channel, read_file
+from poissa.errors import InputError
+from poissa.v1 import absence_pb2 as pb
+from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
+
+Reply = TypeVar("Reply")
+
+_QUANTILES, _THRESHOLDS = (0.5, 0.9), (10, 30)
+_ROWS_PER_SECOND = 100  # far below any server's pace: a table's deadline only ends a hang
+
+
+class Streamed(NamedTuple):
+    """One record's outcome: exactly one of `forecast` and `error` is set."""
+
+    model_version: int
+    forecast: pb.Forecast | None
+    error: pb.RecordError | None
+
+
+class Client:
+    """A connection to `poissa serve`, which threads may share.
+
+    It uses TLS, except to this machine when no certificate is given, or with `plaintext`.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        ca: Path | str | None = None,
+        cert: Path | str | None = None,
+        key: Path | str | None = None,
+        token: str | None = None,
+        token_file: Path | str | None = None,
+        plaintext: bool = False,
+        timeout: float = 30.0,
+    ) -> None:
+        if (saved := read_file(token_file)) is not None:
+            token = saved.decode("utf-8-sig", errors="replace").strip()
+        if token is not None and not is_token(token):
+            raise InputError("a token is one word of ASCII letters, digits and signs")
+        self.address = address
+        self._timeout = timeout
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._channel = open_channel(address, ca, cert, key, plaintext)
+        self._stub = AbsenceServiceStub(self._channel)  # type: ignore[no-untyped-call]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def get_model(self) -> pb.GetModelResponse:
+        """The served model's version, questionnaire, validation figures and comparisons."""
+        return self._call(self._stub.GetModel, pb.GetModelRequest(), pb.GetModelResponse)
+
+    def predict(
+        self,
+        frame: pd.DataFrame,
+        *,
+        effects: bool = False,
+        pmf: bool = False,
+        quantiles: Sequence[float] = _QUANTILES,
+        thresholds: Sequence[int] = _THRESHOLDS,
+        observed_days: Sequence[float] | pd.Series | None = None,
+    ) -> pd.DataFrame:
+        """The table that `Model.predict` gives, with `attrs["model_version"]` as well.
+
+        Only the columns that the model reads are sent. `observed_days`, one for each row and
+        NaN where unknown, feeds the server's calibration metrics.
+        """
+        options = _options(effects, pmf, quantiles, thresholds)
+        observed = _observed(observed_days, len(frame))
+        match, answers = self._answers(frame)
+
+        def requests() -> Iterator[pb.PredictTableRequest]:
+            start = 0
+            for rows, message in encode_chunks(answers):
+                days = observed[start : start + rows].tolist()
+                yield pb.PredictTableRequest(arrow_ipc=message, options=options, observed_days=days)
+                start += rows
+
+        timeout = self._timeout + len(frame) / _ROWS_PER_SECOND
+        parts, version = [], 0
+        for reply in self._stream(self._stub.PredictTable, requests(), timeout):
+            parts.append(pa.ipc.open_stream(reply.arrow_ipc).read_all())
+            version = reply.model_version
+        table: pd.DataFrame = pa.concat_tables(parts).to_pandas(use_threads=False)
+        table.index = frame.index
+        if match.HasField("id_position"):
+            table.insert(0, match.id_column, frame.iloc[:, match.id_position].array)
+        table.attrs["ignored_columns"] = [str(frame.columns[at]) for at in match.ignored_positions]
+        table.attrs["model_version"] = version
+        return table
+
+    def stream(
+        self,
+        records: Iterable[Mapping[str, object]],
+        *,
+        effects: bool = False,
+        pmf: bool = False,
+        quantiles: Sequence[float] = _QUANTILES,
+        thresholds: Sequence[int] = _THRESHOLDS,
+    ) -> Iterator[Streamed]:
+        """An outcome for each mapping of questions to answers, in order, as the records come.
+
+        `records` may be endless; it is read on another thread, as fast as the server takes it.
+        """
+        options = _options(effects, pmf, quantiles, thresholds)
+        requests = (
+            pb.PredictStreamRequest(records=[make_record(answers)], options=options)
+            for answers in records
+        )
+        with closing(self._stream(self._stub.PredictStream, requests, None)) as replies:
+            for reply in replies:
+                result = reply.results[0]
+                if result.HasField("error"):
+                    yield Streamed(reply.model_version, None, result.error)
+                else:
+                    yield Streamed(reply.model_version, result.forecast, None)
+
+    def _answers(self, frame: pd.DataFrame) -> tuple[pb.MatchColumnsResponse, pa.Table]:
+        request = pb.MatchColumnsRequest(names=[str(name) for name in frame.columns])
+        match = self._call(self._stub.MatchColumns, request, pb.MatchColumnsResponse)
+        read = frame.iloc[:, list(match.read_positions)]
+        # Arrow counts rows by its columns, and a model without predictors reads none.
+        table = answers_to_arrow(read) if read.shape[1] else pa.table({"": pa.nulls(len(frame))})
+        return match, table
+
+    def _call(self, method: Callable[..., Reply], request: object, _: type[Reply]) -> Reply:
+        try:
+            return method(request, timeout=self._timeout, metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise explain(error, self.address) from None
+
+    def _stream(
+        self, method: Callable[..., Any], requests: Iterable[object], timeout: float | None
+    ) -> Generator[Any, None, None]:
+        failures: list[Exception] = []
+
+        def guarded() -> Iterator[object]:
+            # gRPC would log the exception's text, which may quote an answer, and then drop it.
+            try:
+                yield from requests
+            except Exception as error:
+                failures.append(error)
+
+        call = method(guarded(), timeout=timeout, metadata=self._metadata)
+        try:
+            yield from call
+        except grpc.RpcError as error:
+            raise explain(error, self.address) from None
+        finally:
+            call.cancel()
+        if failures:
+            raise failures[0]
+
+
+def make_record(answers: Mapping[str, object]) -> pb.Record:
+    """A record from Python, NumPy or pandas values; None, NaN and NA are unanswered."""
+    record = pb.Record()
+    fields = record.answers.fields
+    for name, answer in answers.items():
+        value = fields[str(name)]
+        if isinstance(answer, str):
+            value.string_value = answer
+        elif isinstance(answer, bool | np.bool_):
+            value.bool_value = bool(answer)
+        elif isinstance(answer, float | int | numbers.Real):
+            value.number_value = float(answer)
+        elif answer is None or answer is pd.NA or answer is pd.NaT:
+            value.null_value = NULL_VALUE
+        elif pd.api.types.is_list_like(answer):
+            value.list_value.SetInParent()  # the server refuses this record alone
+        else:
+            value.string_value = str(answer)
+    return record
+
+
+def _options(
+    effects: bool, pmf: bool, quantiles: Sequence[float], thresholds: Sequence[int]
+) -> pb.Options:
+    if not all(0 <= days < 2**32 and days == int(days) for days in thresholds):
+        raise InputError("thresholds must be whole numbers of days, 0 or more")
+    return pb.Options(
+        quantiles=quantiles,
+        thresholds_days=map(int, thresholds),
+        pmf=pmf,
+        effects=effects,
+        omit_defaults=True,
+    )
+
+
+def _observed(days: Sequence[float] | pd.Series | None, rows: int) -> NDArray[np.float64]:
+    if days is None:
+        return np.zeros(0)
+    try:
+        observed = pd.Series(days).to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError):
+        raise InputError("observed_days must be numbers") from None
+    if len(observed) != rows:
+        raise InputError("observed_days must have one entry for each row")
+    return observed

@@ -1,0 +1,97 @@
+"""Scores together the records that wait at the same time, since a batch's cost is mostly fixed."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from poissa.model import Request
+from poissa.server.records import Results, ResultWriter, read_observed_days, read_records
+from poissa.server.served import Served
+from poissa.v1 import absence_pb2 as pb
+
+BATCH_RECORDS = 128  # a call has at most about this many waiting, so calls take turns
+
+
+@dataclass(eq=False)
+class Job:
+    served: Served
+    request: Request
+    records: Sequence[pb.Record]
+    results: Results  # filled in by the scoring
+    done: asyncio.Future[int]  # the number of refused records
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._waiting: deque[Job] = deque()
+        self._running: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "records")
+
+    def submit(
+        self, served: Served, request: Request, records: Sequence[pb.Record], results: Results
+    ) -> asyncio.Future[int]:
+        """Cancelling the future drops the work, unless it has begun."""
+        job = Job(served, request, records, results, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        if self._running is None:
+            self._running = asyncio.create_task(self._run())
+        return job.done
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    async def _run(self) -> None:
+        try:
+            while jobs := self._next_batch():
+                await self._answer(jobs)
+        finally:
+            self._running = None
+
+    def _next_batch(self) -> list[Job]:
+        """The oldest job, and others that need the same model and options."""
+        jobs: list[Job] = []
+        passed: list[Job] = []
+        size = 0
+        while self._waiting and size < BATCH_RECORDS and len(passed) < BATCH_RECORDS:
+            job = self._waiting.popleft()
+            if job.done.cancelled():
+                continue
+            if not jobs or (job.served is jobs[0].served and job.request == jobs[0].request):
+                jobs.append(job)
+                size += len(job.records)
+            else:
+                passed.append(job)
+        self._waiting.extendleft(reversed(passed))
+        return jobs
+
+    async def _answer(self, jobs: list[Job]) -> None:
+        try:
+            refused = await asyncio.get_running_loop().run_in_executor(self._thread, _score, jobs)
+        except Exception as error:
+            if len(jobs) > 1:
+                # One caller's fault must not fail the others.
+                for job in jobs:
+                    await self._answer([job])
+            elif not jobs[0].done.cancelled():
+                jobs[0].done.set_exception(error)
+        else:
+            for job, count in zip(jobs, refused, strict=True):
+                if not job.done.cancelled():
+                    job.done.set_result(count)
+
+
+def _score(jobs: list[Job]) -> list[int]:
+    served, records = jobs[0].served, [record for job in jobs for record in job.records]
+    answers = read_records(served.model, records)
+    forecasts = served.model.forecast(answers, jobs[0].request)
+    served.monitor.watch(forecasts, read_observed_days(records))
+    writer, row, refused = ResultWriter(forecasts), 0, []
+    for job in jobs:
+        refused.append(0)
+        for record in job.records:
+            writer.write(row, job.results.add(id=record.id))
+            refused[-1] += row in answers.problems
+            row += 1
+    return refused

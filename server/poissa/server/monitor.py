@@ -1,0 +1,146 @@
+"""Drift and calibration counts, released only for whole blocks of records.
+
+Two scrapes then never differ by one person. Each worker holds back its own remainder for each
+model version, and drops it when the version changes.
+"""
+
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from poissa.model import Forecasts, Model, Request
+from poissa.model.answers import Answers
+from poissa.model.arrays import Array, blocks
+from poissa.model.drift import Bins, forecast_level
+from poissa.model.questionnaire import Flag
+from poissa.server.metrics import MEAN_DAYS_BUCKETS, Sample, Tally
+
+BLOCK_RECORDS = 50
+_DECILES = np.linspace(0, 1, 11)
+_SMALLEST_PROBABILITY = 1e-12
+
+
+class Monitor:
+    def __init__(self, model: Model, version: int, tally: Tally) -> None:
+        self._model, self._version, self._tally = model, str(version), tally
+        self._answered, self._observed, self._seen = _Blocks(), _Blocks(), _Blocks()
+
+    def watch(self, forecasts: Forecasts, observed_days: Array | None = None) -> None:
+        """`observed_days` has an entry for each record, NaN where it is not known."""
+        answers = forecasts.answers
+        accepted = answers.accepted if answers.problems else slice(None)
+        # Refused records count too, or a feed with a new coding would never show here.
+        if block := self._seen.add(answers.flags):
+            self._tally.add(list(self._range_samples(*block)))
+        if block := self._answered.add(
+            answers.codes[accepted], forecast_level(forecasts)[accepted]
+        ):
+            self._tally.add(list(self._drift_samples(*block)))
+        if observed_days is not None:
+            known = np.flatnonzero(answers.accepted & ~np.isnan(observed_days))
+            for part in blocks(len(known), 1024):
+                rows = known[part]
+                if block := self._observed.add(self._scores(answers, rows, observed_days[rows])):
+                    self._tally.add(list(self._calibration_samples(*block)))
+
+    def starting_samples(self) -> list[Sample]:
+        """Training figures, and each counter at zero so that its first block shows as a rise."""
+        model, version = self._model, self._version
+        nothing = np.zeros((0, len(model.questionnaire.questions)))
+        samples = [
+            *self._range_samples(nothing),
+            *self._drift_samples(nothing, np.zeros(0)),
+            *self._calibration_samples(np.zeros((0, 5 + 10))),
+        ]
+        if model.validation:
+            samples.append((("validation_log_loss", version), -model.validation.cv_mlpd))
+        if model.drift:
+            for name, bins in zip(model.questionnaire.names, model.drift.questions, strict=True):
+                samples += _by_bin(("answers_training_share", version, name), bins.shares)
+                samples.append(
+                    (("answers_missing_training_share", version, name), bins.missing_share)
+                )
+            samples += _by_bin(("forecasts_training_share", version), model.drift.forecast.shares)
+        return samples
+
+    def _range_samples(self, flags: Array) -> Iterator[Sample]:
+        yield ("checked_records", self._version), len(flags)
+        counts = np.count_nonzero(flags >= Flag.CLAMPED, axis=0).tolist()
+        for name, count in zip(self._model.questionnaire.names, counts, strict=True):
+            yield ("answers_out_of_range", self._version, name), count
+
+    def _drift_samples(self, codes: Array, levels: Array) -> Iterator[Sample]:
+        model, version = self._model, self._version
+        names = model.questionnaire.names
+        yield ("monitored_records", version), len(codes)
+        for name, count in zip(names, np.isnan(codes).sum(axis=0).tolist(), strict=True):
+            yield ("answers_missing", version, name), count
+        if model.drift:
+            for name, bins, column in zip(names, model.drift.questions, codes.T, strict=True):
+                yield from _counted(("answers", version, name), bins, column)
+            yield from _counted(("forecasts", version), model.drift.forecast, levels)
+        if not model.questionnaire.response.any_only:
+            key = ("forecast_mean_days", version)
+            yield from _by_bin(key, np.bincount(np.searchsorted(MEAN_DAYS_BUCKETS, levels)))
+            yield (*key, "sum"), float(levels.sum())
+
+    def _scores(self, answers: Answers, rows: Array, days: Array) -> Array:
+        """(n, 15) log loss; observed and expected any, then days; the share in each PIT decile."""
+        model = self._model
+        forecasts = model.forecast(answers.take(rows), Request((), (), pmf=True))
+        pmf, each = forecasts.pmf, np.arange(len(rows))
+        assert pmf is not None
+        if model.questionnaire.response.any_only:
+            pmf = np.column_stack([1 - forecasts.p_any, forecasts.p_any])
+        days = np.minimum(days, pmf.shape[1] - 1).astype(np.intp)
+        mass = np.maximum(pmf[each, days], _SMALLEST_PROBABILITY)
+        below = np.minimum(pmf.sum(axis=1, where=np.arange(pmf.shape[1]) < days[:, None]), 1 - mass)
+        # The non-randomised PIT of Czado, Gneiting and Held (2009): uniform when calibrated.
+        pit = np.diff(np.clip((_DECILES - below[:, None]) / mass[:, None], 0, 1))
+        expected_days = pmf @ np.arange(pmf.shape[1])
+        loss = np.maximum(-np.log(mass), 0)
+        return np.column_stack([loss, days > 0, forecasts.p_any, days, expected_days, pit])
+
+    def _calibration_samples(self, scores: Array) -> Iterator[Sample]:
+        version = self._version
+        loss, had_any, p_any, days, expected_days, *pit = scores.sum(axis=0).tolist()
+        yield ("observed_records", version), len(scores)
+        yield ("observed_log_loss", version), loss
+        yield ("observed_outcome", version, "any"), had_any
+        yield ("expected_outcome", version, "any"), p_any
+        if not self._model.questionnaire.response.any_only:
+            yield ("observed_outcome", version, "days"), days
+            yield ("expected_outcome", version, "days"), expected_days
+        yield from _by_bin(("observed_pit", version), np.array(pit))
+
+
+class _Blocks:
+    """Takes arrays with a row for each record, and gives them back in whole blocks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: list[tuple[Array, ...]] = []
+        self._count = 0
+
+    def add(self, *arrays: Array) -> list[Array] | None:
+        if not len(arrays[0]):
+            return None
+        with self._lock:
+            self._held.append(arrays)
+            self._count += len(arrays[0])
+            whole = self._count - self._count % BLOCK_RECORDS
+            if not whole:
+                return None
+            joined = [np.concatenate(parts) for parts in zip(*self._held, strict=True)]
+            self._held = [tuple(array[whole:].copy() for array in joined)]
+            self._count -= whole
+        return [array[:whole] for array in joined]
+
+
+def _counted(key: tuple[str, ...], bins: Bins, values: Array) -> list[Sample]:
+    return _by_bin(key, bins.count(values)[:-1])
+
+
+def _by_bin(key: tuple[str, ...], amounts: Array) -> list[Sample]:
+    return [((*key, str(at)), amount) for at, amount in enumerate(amounts.tolist())]

@@ -1,0 +1,20 @@
+"""A loaded model version, with all that belongs to it. A swap replaces this one object."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from poissa.model import Model
+from poissa.server.monitor import Monitor
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    name: str
+    version: int
+    model: Model
+    monitor: Monitor
+
+    @cached_property
+    def name_bytes(self) -> int:
+        """The room that a list of all question names takes in a message."""
+        return sum(len(name.encode()) + 4 for name in self.model.questionnaire.names)

@@ -1,0 +1,84 @@
+"""The server as a whole: the port, the workers, the registry's follower and the metrics."""
+
+import threading
+import time
+from contextlib import ExitStack
+from typing import Self
+
+from poissa.registry import Registry
+from poissa.server.control import memory_gauge
+from poissa.server.endpoint import Endpoint
+from poissa.server.follower import Follower
+from poissa.server.logs import AuditLog, log
+from poissa.server.metrics import Sample, Tally
+from poissa.server.pool import Pool
+from poissa.server.ports import reserve, resolve
+from poissa.server.security import Security
+from poissa.server.settings import Settings
+
+
+class Server:
+    """Serves from entering a `with` block, and drains on leaving it."""
+
+    address: str  # HOST:PORT, known once entered
+    metrics_address: str
+
+    def __init__(self, settings: Settings, registry: Registry | None = None) -> None:
+        self._settings, self._registry = settings, registry or Registry()
+        self._tally = Tally()
+        self._stopping = threading.Event()
+
+    def __enter__(self) -> Self:
+        settings, host = self._settings, resolve(self._settings.host)
+        settings.check(host.is_loopback)
+        # A bad file is one plain error now, not the death of each worker later.
+        Security(settings)
+        AuditLog(settings.audit_log).close()
+        with ExitStack() as parts:
+            port = parts.enter_context(reserve(host, settings.port)).getsockname()[1]
+            self.address = host.address(port)
+            self._pool = pool = Pool(settings, self.address, self._tally)
+            self._follower = Follower(settings, self._registry, pool.swap)
+            endpoint = Endpoint(
+                resolve(settings.metrics_host),
+                settings.metrics_port,
+                self._samples,
+                pool.is_serving,
+            )
+            self.metrics_address = parts.enter_context(endpoint).address
+            endpoint.start()
+            parts.callback(endpoint.shutdown)
+            pool.start()
+            parts.callback(pool.stop)
+            self._parts = parts.pop_all()
+        log.info("gRPC on %s, metrics on http://%s/metrics", self.address, self.metrics_address)
+        # A daemon, so that a registry which hangs cannot hold up the exit.
+        threading.Thread(target=self._follow, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        log.info("draining")
+        self._stopping.set()
+        self._parts.close()
+        log.info("stopped")
+
+    def wait_until_serving(self, timeout: float | None = None) -> bool:
+        """Whether every worker had a model within `timeout` seconds."""
+        return self._pool.wait_until_serving(timeout)
+
+    def _follow(self) -> None:
+        while not self._stopping.is_set():
+            self._follower.poll()
+            self._pool.kill_stuck()
+            self._stopping.wait(self._settings.poll_seconds)
+
+    def _samples(self) -> list[Sample]:
+        return [
+            *self._pool.gauges(),
+            *self._tally.snapshot(self._follower.version),
+            *self._follower.samples(),
+            *memory_gauge(),
+            (("cpu_seconds",), time.process_time()),
+            (("worker_restarts",), 0),
+            (("audit_failures",), 0),
+        ]

@@ -1,0 +1,146 @@
+"""Arrow messages from callers to tables, and forecasts for them."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
+from poissa.errors import InputError
+from poissa.model import Model, Request
+from poissa.model.answers import find_column
+from poissa.model.arrays import Array, blocks
+from poissa.server.records import MAX_ANSWERS
+from poissa.server.refusal import over_limit
+from poissa.server.served import Served
+from poissa.v1 import absence_pb2 as pb
+
+MAX_COLUMN_NAMES = 20_000
+_MAX_IPC_MESSAGES = 10_000
+_SLICE_CELLS = 400_000  # of forecasts: bounds memory, and the work that outlives a cancelled call
+_READABLE = (
+    pa.types.is_null,
+    pa.types.is_boolean,
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_string,
+    pa.types.is_large_string,
+)
+
+
+def match_columns(model: Model, names: Sequence[str]) -> pb.MatchColumnsResponse:
+    if len(names) > MAX_COLUMN_NAMES:
+        raise over_limit("TOO_MANY_COLUMNS", f"a table has at most {MAX_COLUMN_NAMES:,} columns")
+    positions = pd.DataFrame(np.arange(len(names))[None], columns=list(names))
+    reply = pb.MatchColumnsResponse()
+    id_column = model.questionnaire.id_column
+    if id_column and (ids := find_column(positions, id_column)) is not None:
+        reply.id_column, reply.id_position = id_column, int(ids.iloc[0])
+    ignored = set(model.reader.extra_columns(positions))
+    for at, name in enumerate(names):
+        if name in ignored:
+            reply.ignored_positions.append(at)
+        elif name.strip() and not (reply.id_column and at == reply.id_position):
+            reply.read_positions.append(at)
+    return reply
+
+
+def read_arrow(message: bytes) -> pd.DataFrame:
+    """The table in a message. A small message can describe a huge one, so sizes come first."""
+    try:
+        for number, part in enumerate(pa.ipc.MessageReader.open_stream(message)):
+            if number == _MAX_IPC_MESSAGES or _is_compressed(part):
+                raise InputError("arrow_ipc must be uncompressed, and in a few large batches")
+        reader = pa.ipc.open_stream(message)
+        _check_schema(reader.schema)
+        table = reader.read_all()
+        if table.num_rows > min(MAX_BATCH_ROWS, MAX_BATCH_CELLS // max(table.num_columns, 1)):
+            limit = f"{MAX_BATCH_ROWS:,} rows and {MAX_BATCH_CELLS:,} cells"
+            raise over_limit("TOO_MANY_RECORDS", f"a message holds at most {limit}")
+        table.validate(full=True)
+        frame: pd.DataFrame = table.replace_schema_metadata().to_pandas(use_threads=False)
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, struct.error):
+        raise InputError("arrow_ipc is not a valid Arrow IPC stream") from None
+    return frame
+
+
+def forecast_slices(
+    served: Served, message: pb.PredictTableRequest, request: Request
+) -> Iterator[tuple[int, int, list[bytes]]]:
+    """For each slice of the message's rows: their number, how many are refused, and replies."""
+    model, frame = served.model, read_arrow(message.arrow_ipc)
+    observed = _observed_days(message.observed_days, len(frame))
+    questionnaire = model.questionnaire
+    width = 8 + len(request.quantiles) + len(request.thresholds)
+    width += request.effects * 6 * len(questionnaire.questions)
+    width += request.pmf * (questionnaire.response.max_days + 1)
+    answers = model.reader.read_table(frame)
+    for rows in blocks(max(len(frame), 1), max(_SLICE_CELLS // width, 1)):
+        part = answers.take(rows)
+        problems = {
+            at - rows.start: p for at, p in answers.problems.items() if rows.start <= at < rows.stop
+        }
+        forecasts = model.forecast(replace(part, problems=problems), request)
+        served.monitor.watch(forecasts, None if observed is None else observed[rows])
+        replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
+        yield len(part), len(problems), replies
+
+
+def _to_arrow(table: pd.DataFrame) -> pa.Table:
+    """As `Table.from_pandas`, which costs far more for each of what may be 500 columns."""
+    numbers, texts = table.select_dtypes(float), table.select_dtypes(exclude=float)
+    arrays = [pa.array(column, from_pandas=True) for column in numbers.to_numpy().T.copy()]
+    arrays += [pa.array(column.array) for _, column in texts.items()]
+    return pa.table(arrays, names=[*numbers.columns, *texts.columns])
+
+
+def _observed_days(days: Sequence[float], rows: int) -> Array | None:
+    if not days:
+        return None
+    if len(days) != rows:
+        raise InputError("observed_days must have one entry for each row")
+    observed = np.array(days)
+    if np.any(np.isinf(observed) | (observed < 0) | (observed > np.floor(observed))):
+        raise InputError("observed_days must be whole numbers, 0 or more, or NaN where unknown")
+    return observed
+
+
+def _check_schema(schema: pa.Schema) -> None:
+    if len(schema) > MAX_ANSWERS:
+        raise over_limit("TOO_MANY_COLUMNS", f"a message holds at most {MAX_ANSWERS:,} columns")
+    for number, kind in enumerate(schema.types, 1):
+        values = kind.value_type if pa.types.is_dictionary(kind) else kind
+        if not any(is_readable(values) for is_readable in _READABLE):
+            raise InputError(f"column {number}: send numbers, text or booleans")
+
+
+def _is_compressed(part: pa.ipc.Message) -> bool:
+    """pyarrow would inflate a body of any size unasked, so this reads the header itself.
+
+    The field numbers are those of Message, DictionaryBatch and RecordBatch in Arrow's Message.fbs.
+    """
+    header = part.metadata.to_pybytes()
+
+    def child(table: int | None, field: int) -> int | None:
+        if table is None:
+            return None
+        vtable = table - struct.unpack_from("<i", header, table)[0]
+        if 4 + 2 * field >= struct.unpack_from("<H", header, vtable)[0]:
+            return None
+        offset = struct.unpack_from("<H", header, vtable + 4 + 2 * field)[0]
+        return (
+            table + offset + struct.unpack_from("<I", header, table + offset)[0] if offset else None
+        )
+
+    if part.type == "schema":
+        return False
+    batch = child(struct.unpack_from("<I", header)[0], 2)
+    if part.type == "dictionary":
+        batch = child(batch, 1)
+    # Before format 5, compression was declared in free-form metadata.
+    return child(batch, 3) is not None or b"ARROW:experimental_compression" in header

@@ -1,0 +1,89 @@
+"""One gRPC server on one event loop."""
+
+import asyncio
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc  # type: ignore[import-untyped]
+from grpc_reflection.v1alpha import reflection  # type: ignore[import-untyped]
+
+from poissa.client.arrow import MAX_MESSAGE_BYTES
+from poissa.model import Model
+from poissa.server.calls import Gate
+from poissa.server.metrics import Sample, Tally
+from poissa.server.monitor import Monitor
+from poissa.server.security import Security
+from poissa.server.served import Served
+from poissa.server.service import SERVICE, Service
+from poissa.server.settings import Settings
+
+_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_concurrent_streams", 512),  # on one connection; a client holds back the rest
+    ("grpc.so_reuseport", 1),
+    # Pings find dead peers, whose streams would otherwise count against their limit for good.
+    ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+]
+_Status = health_pb2.HealthCheckResponse
+
+
+class Worker:
+    """Made and used inside a running loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.tally = Tally()
+        self.security = Security(settings)
+        self._gate = Gate(settings, self.security, self.tally)
+        self._service = Service(self._gate)
+        self._health = health.aio.HealthServicer()
+        self._server = grpc.aio.server(handlers=[self._service.handler()], options=_OPTIONS)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._server)
+
+    @property
+    def version(self) -> int:
+        return self._gate.served.version if self._gate.served else 0
+
+    async def listen(self, address: str) -> int:
+        """Start answering, and return the port."""
+        await self._set_health()
+        if credentials := self.security.credentials():
+            port = self._server.add_secure_port(address, credentials)
+        else:
+            port = self._server.add_insecure_port(address)
+        await self._server.start()
+        return port
+
+    async def swap(self, name: str, version: int, model: Model) -> None:
+        """Requests already under way finish with the model that they began with."""
+        self._gate.served = Served(name, version, model, Monitor(model, version, self.tally))
+        await self._set_health()
+
+    def gauges(self) -> list[Sample]:
+        return [
+            (("open_streams",), self._gate.streams.total),
+            (("queued_records",), self._gate.queue.total),
+            (("security_file_errors",), int(not self.security.files_are_good)),
+        ]
+
+    async def drain(self) -> None:
+        """Take nothing new, answer all that was taken, and stop."""
+        await self._health.enter_graceful_shutdown()
+        self._gate.draining.set_result(None)
+        seconds = self._settings.drain_seconds
+        stopping = asyncio.create_task(self._server.stop(seconds))
+        if self._gate.open_calls:
+            await asyncio.wait(self._gate.open_calls, timeout=seconds)
+        # Health watches and reflection streams never end by themselves.
+        await asyncio.wait([stopping], timeout=1)
+        await self._server.stop(None)
+        await stopping
+        self._service.close()
+        self._gate.audit.close()
+
+    async def _set_health(self) -> None:
+        for name in ("", SERVICE):
+            await self._health.set(name, _Status.SERVING if self.version else _Status.NOT_SERVING)
