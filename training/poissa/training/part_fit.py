@@ -22,7 +22,7 @@ from poissa.training.prior_sets import family_belief
 from poissa.training.structures import Structure
 from poissa.training.study import FittingSettings
 
-CHUNK_ROWS = 25_000  # the hyperparameters are learned on one chunk; the others update the weights
+CHUNK_ROWS = 30_000  # the hyperparameters are learned on one chunk; the others update the weights
 HYPERPARAMETER_DRAWS = 10
 _TOLERANCE = 0.01  # nats of log posterior
 

@@ -24,16 +24,22 @@ class Recipe:
     settings: FittingSettings
     # For each latent, or one for all: the questions that it may use. None: every question.
     questions: tuple[tuple[int, ...], ...] | None = None
+    pruned: bool = False  # refitted with only the variables that its first fit selects
 
     @property
     def family(self) -> Family:
         return FAMILIES[self.family_name]
 
     @property
-    def complexity(self) -> tuple[int, int, int]:
+    def complexity(self) -> tuple[int, int, int, bool]:
         """Orders candidates from simple and cheap to complex and dear."""
         rank = sum(STRUCTURES.index(name) for name in self.structure)
-        return rank, self.family.latent_count, list(FAMILIES).index(self.family_name)
+        return (
+            rank,
+            self.family.latent_count,
+            list(FAMILIES).index(self.family_name),
+            not self.pruned,
+        )
 
 
 def parse_recipe(name: str, settings: FittingSettings) -> Recipe:

@@ -25,14 +25,14 @@ class Column(Section):
     """What is declared about one predictor; the rest is inferred."""
 
     type: Kind | None = None
-    levels: tuple[Answer, ...] = Field((), max_length=MAX_LEVELS)  # in order, if ordinal
+    levels: tuple[Answer, ...] = Field(default=(), max_length=MAX_LEVELS)  # in order, if ordinal
     range: tuple[float, float] | None = None
     missing: tuple[Answer, ...] = ()
     reference: Answer | None = None
     group: str = ""
     # A summed scale. Its levels, range and missing codes then describe each item.
     items: tuple[str, ...] = ()
-    min_items: int | None = Field(None, ge=1)
+    min_items: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -61,11 +61,11 @@ class FileSettings(Section):
 
 class ValidationSettings(Section):
     method: Literal["kfold", "holdout", "loo", "latest", "sites"] = "kfold"
-    folds: int = Field(5, ge=2, le=50)
-    holdout_share: float = Field(0.25, gt=0, lt=1)
+    folds: int = Field(default=5, ge=2, le=50)
+    holdout_share: float = Field(default=0.25, gt=0, lt=1)
     column: str | None = None  # the period for "latest", the site for "sites"
-    max_rows: int = Field(30_000, ge=100)  # larger tables are validated on a sample of people
-    stack: bool = True
+    max_rows: int = Field(default=25_000, ge=100)  # a larger table is sampled, by person
+    stack: bool | None = None  # by default, unless the candidates are named
 
     @model_validator(mode="after")
     def _has_column(self) -> Self:
@@ -80,9 +80,11 @@ class FittingSettings(Section):
     hyperparameters: Literal["map", "integrate"] = "map"
     standardisation: Standardisation = "2sd-nonbinary"
     warp_skewed: bool = True
-    imputations: int = Field(1, ge=1, le=20)
-    exact_rows: int = Field(300, ge=0, le=10_000)  # beyond it a GP is fitted through its points
-    points: int = Field(64, ge=2, le=1000)
+    imputations: int = Field(default=1, ge=1, le=20)
+    exact_rows: int = Field(
+        default=300, ge=0, le=10_000
+    )  # beyond it a GP is fitted through its points
+    points: int = Field(default=64, ge=2, le=1000)
 
 
 class Study(Section):
@@ -90,15 +92,18 @@ class Study(Section):
     id: str | None = None
     exposure: str | None = None
     exposure_in_days: bool = False
-    rescale_to_days: float | None = Field(None, gt=0)  # in place of an offset, as in the thesis
-    max_days: int = Field(DEFAULT_MAX_DAYS, ge=1, le=MAX_DAYS_LIMIT)
+    rescale_to_days: float | None = Field(
+        default=None, gt=0
+    )  # in place of an offset, as in the thesis
+    max_days: int = Field(default=DEFAULT_MAX_DAYS, ge=1, le=MAX_DAYS_LIMIT)
     predictors: tuple[str, ...] | None = None  # by default, every suitable column
     exclude: tuple[str, ...] = ()
     missing: tuple[Answer, ...] = ()  # codes that mean "no answer" in every predictor
     columns: dict[str, Column] = {}
     models: tuple[str, ...] = ()
     preset: Literal["thesis"] | None = None
-    seed: int = Field(0, ge=0)
+    prune: bool = False  # also refit with only the predictors whose signs are known
+    seed: int = Field(default=0, ge=0)
     file: FileSettings = FileSettings()
     validation: ValidationSettings = ValidationSettings()
     fitting: FittingSettings = FittingSettings()

@@ -123,6 +123,10 @@ class Likelihood(Family):
         # The floor keeps later products clear of underflow, which is slow.
         return np.asarray(np.exp(np.maximum(log_pmf, -600)))
 
+    def __getstate__(self) -> dict[str, object]:
+        """Worker processes send fits back without their tables, which are large."""
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
     def _table(self, max_days: int) -> Table:
         if max_days not in self._tables:
             self._tables[max_days] = Table(lambda f: self.probabilities(f, max_days))

@@ -153,10 +153,10 @@ def _with_questions(
         declared = study.column(name)
         try:
             asked_for = study.predictors is not None or declared.model_fields_set - {"group"}
-            column = find_column(frame, name)
-            if not asked_for and column is not None:
-                if reason := identifying_reason(name, column, headcount):
-                    raise Unsuitable(f"{reason} (list it among the predictors to use it)")
+            if not asked_for and (
+                reason := identifying_reason(name, require_column(frame, name), headcount)
+            ):
+                raise Unsuitable(f"{reason} (list it among the predictors to use it)")
             question = infer_question(name, frame, people, study)
             codes = _checked_codes(question, schema, frame)
             questions.append(with_summaries(question, codes, people, declared))
@@ -176,8 +176,9 @@ def _checked_codes(question: Question, schema: Questionnaire, frame: pd.DataFram
     if answers.problems:
         position = min(answers.problems)
         problem, count = answers.problems[position], len(answers.problems)
+        cause = problem.cause.rsplit(";", 1)[0]
         raise InputError(
-            f"row {row_number(frame, position)}, {problem.question}: {problem.cause.rsplit(';', 1)[0]}"
+            f"row {row_number(frame, position)}, {problem.question}: {cause}"
             + (f" ({count - 1:,} more rows like it)" if count > 1 else "")
             + "; correct it, or declare the column's type or missing codes in a study file"
         )

@@ -10,11 +10,12 @@ from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.observed import require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen
-from poissa.model.questionnaire import OTHER, Flag, Question, level_key
+from poissa.model.questionnaire import Flag, Question, level_key
 from poissa.training.data.levels import choose_levels, level_name, tally
 from poissa.training.study import MAX_LEVELS, Column, Study
 
 _SAMPLE_ROWS = 5000
+_PERSONAL = "it looks like ids, names or free text"
 
 
 class Unsuitable(Exception):
@@ -44,21 +45,15 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     if declared.type is None and column.dtype.kind in "iuf" and distinct > 2 + len(missing):
         return question
     if distinct > _SAMPLE_ROWS / 2 and pd.to_numeric(column, errors="coerce").isna().mean() > 0.5:
-        raise Unsuitable("it looks like ids, names or free text")
+        raise Unsuitable(_PERSONAL)
     answers = tally(column, people, missing)
     if not answers.keys:
         raise Unsuitable("it is empty")
     if declared.type is None and answers.numeric_share > 0.8 and answers.keys != ["0", "1"]:
         return question
     kind, levels, pools_other = choose_levels(answers, declared.type)
-    if (
-        levels == (OTHER,)
-        or answers.rows[answers.people >= MIN_PEOPLE].sum() < answers.rows.sum() / 4
-    ):
-        if pools_other:
-            raise Unsuitable(
-                f"it looks like ids, names or free text: few answers are shared by {MIN_PEOPLE} people"
-            )
+    if pools_other and answers.rows[answers.people >= MIN_PEOPLE].sum() < answers.rows.sum() / 4:
+        raise Unsuitable(f"{_PERSONAL}: few answers are shared by {MIN_PEOPLE} people")
     if declared.type is None and max(map(len, levels)) > 80:
         raise Unsuitable("it looks like free text")
     if len(levels) > MAX_LEVELS:
@@ -130,5 +125,5 @@ def _tenth_lowest(codes: Array, people: Array) -> float:
     """The lowest value that ten people reach; in a tiny table, that a quarter of them reach."""
     lowest = np.full(people.max() + 1, np.inf)
     np.minimum.at(lowest, people, codes)
-    rank = min(MIN_PEOPLE, np.count_nonzero(np.isfinite(lowest)) // 4) - 1
+    rank = min(MIN_PEOPLE, int(np.isfinite(lowest).sum()) // 4) - 1
     return float(np.partition(lowest, rank)[rank])

@@ -57,7 +57,7 @@ class Posterior:
     log_evidence: float
 
     def cavities(self) -> tuple[Array, Array]:
-        """Each row's latent mean and covariance had that row been left out (Vehtari et al. 2016)."""
+        """Each row's latent mean and covariance without that row (Vehtari et al. 2016)."""
         marginals = self.factor.marginals()
         rest = rowwise.identity(len(self.a)) - rowwise.product(self.factor.curvature, marginals)
         covariance = rowwise.product(marginals, rowwise.inverse(rest))

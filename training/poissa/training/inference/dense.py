@@ -81,16 +81,15 @@ class _DenseFactor(Factor):
         values, vectors = rowwise.eigen(curvature)
         self._signs = np.where(values < -_LEAST_CURVATURE, -1.0, 1.0)
         self._root = root = vectors * np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
-        b = np.empty((n, count, n, count))
+        b = np.empty((n * count, n * count))
         for rows, i, j in product(prior.matrices[0].strips, range(count), range(count)):
-            target = b[rows, i, : rows.stop, j]
+            target = b.reshape(n, count, n, count)[rows, i, : rows.stop, j]
             for latent, matrix in enumerate(prior.matrices):
                 scaled = matrix.lower[rows, : rows.stop] * root[latent, i, rows, None]
                 if latent:
                     target += scaled * root[latent, j, : rows.stop]
                 else:
                     np.multiply(scaled, root[latent, j, : rows.stop], out=target)
-        b = b.reshape(n * count, n * count)
         b.flat[:: n * count + 1] += 1
         self._cholesky, self.log_determinant = cholesky(b)
 

@@ -1,0 +1,95 @@
+"""Average predictive comparisons (Gelman and Pardoe 2007; Kahilakoski 2011, eq. 86-87).
+
+The double sum runs over a sample of rows, and a number's values are grouped into a few classes,
+so the cost does not grow with the table.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from poissa.model import Model
+from poissa.model.arrays import Array, blocks, row_dots
+from poissa.model.privacy import coarsen
+from poissa.model.summary import Comparison
+from poissa.training.analysis.draws import OutcomeDraws, inputs_with, learned_levels
+from poissa.training.data.dataset import Dataset
+
+_ORIGINS, _PARTNERS, _CLASSES = 250, 2000, 8
+
+
+@dataclass(frozen=True)
+class ComparisonDraws:
+    summaries: tuple[Comparison, ...]
+    draws: Array  # (summaries, draws), jointly
+
+
+def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> ComparisonDraws:
+    sampler = OutcomeDraws(model, seed)
+    chosen = np.random.default_rng(seed).permutation(len(data))[:_PARTNERS]
+    codes = model.encoding.known_codes(data.answers.codes[chosen])
+    x, precision = model.encoding.impute(codes), model.encoding.precision
+    pulled = x @ precision
+    distances = _squared_distances(x @ np.linalg.cholesky(precision))
+    summaries, draws = [], []
+    for at in np.unique(model.encoding.question).tolist():
+        question, own = model.questionnaire.questions[at], model.encoding.question == at
+        # The Mahalanobis distance of the other inputs is the whole less this question's share.
+        share = pulled[:, own] @ np.linalg.cholesky(np.linalg.inv(precision[np.ix_(own, own)]))
+        weights = 1 / (1 + np.maximum(distances - _squared_distances(share), 0))
+        typical = 2 * float(np.nanstd(codes[:, at])) if question.kind == "numeric" else 1.0
+        for level, values, classes in _contrasts(model, at, codes[:, at]):
+            coefficients = _coefficients(weights, classes, len(values))
+            change = coefficients.sum(axis=0) @ (np.arange(2) if level else values)
+            if not change > 0:
+                continue
+            used = np.flatnonzero(coefficients.any(axis=1))
+            total = sum(
+                np.tensordot(
+                    coefficients[used[rows]],
+                    sampler.at(inputs_with(model, x[used[rows]], at, values)),
+                    axes=([0, 1], [1, 2]),
+                )
+                for rows in blocks(len(used), 128 // len(values))
+            )
+            for outcome, sample in zip(sampler.outcomes, total / change, strict=True):
+                limits = np.quantile(sample, [0.25, 0.75, 0.025, 0.975]).tolist()
+                figures = (float(sample.mean()), *limits, coarsen(typical, typical))
+                summaries.append(Comparison(question.name, level, outcome, *figures))
+                draws.append(sample)
+    return ComparisonDraws(tuple(summaries), np.array(draws))
+
+
+def _squared_distances(x: Array) -> Array:
+    """(origins, partners); the origins are the first rows."""
+    lengths = row_dots(x, x)
+    return np.asarray(lengths[:_ORIGINS, None] + lengths - 2 * x[:_ORIGINS] @ x.T)
+
+
+def _contrasts(model: Model, at: int, codes: Array) -> Iterator[tuple[str, Array, Array]]:
+    """A level's name, the codes compared, and each row's place among them (-1 for none)."""
+    question = model.questionnaire.questions[at]
+    if question.kind in ("binary", "categorical"):
+        for level in np.setdiff1d(learned_levels(model, at), question.reference):
+            classes = (codes == question.reference) + 2 * (codes == level) - 1
+            yield question.levels[int(level)], np.array([question.reference, level]), classes
+        return
+    answered = ~np.isnan(codes)
+    known, classes = codes[answered], np.full(len(codes), -1)
+    edges = np.unique(known)
+    if len(edges) > _CLASSES:
+        # Half of the edges follow the people and half the scale, so a long tail is resolved too.
+        shares = np.linspace(0, 1, _CLASSES // 2 + 2)[1:-1]
+        edges = np.union1d(np.quantile(known, shares), edges[0] + np.ptp(edges) * shares[:-1])
+    classes[answered] = np.unique(np.searchsorted(edges, known), return_inverse=True)[1]
+    if len(known):
+        yield "", np.bincount(classes[answered], known) / np.bincount(classes[answered]), classes
+
+
+def _coefficients(weights: Array, classes: Array, count: int) -> Array:
+    """(origins, count) the factor of E[y | class, the origin's other answers] in eq. 86."""
+    member = classes[:, None] == np.arange(count)
+    origins = classes[: len(weights), None]
+    towards = (weights @ member) * np.sign(np.arange(count) - origins) * (origins >= 0)
+    return np.asarray(towards - member[: len(weights)] * towards.sum(axis=1, keepdims=True))

@@ -1,0 +1,55 @@
+"""Posterior draws of expected outcomes, with the same draws for any inputs."""
+
+import numpy as np
+
+from poissa.model import Model
+from poissa.model.arrays import Array
+
+OUTCOMES = ("days", "any", "days_if_any")
+DRAWS = 400
+
+
+class OutcomeDraws:
+    def __init__(self, model: Model, seed: int, count: int = DRAWS) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._max_days = model.questionnaire.response.max_days
+        ends = np.rint(count * np.cumsum([0, *(c.weight for c in model.components)])).astype(int)
+        self._weights = [
+            (component, component.draw_weights(share, self._rng))
+            for component, share in zip(model.components, np.diff(ends), strict=True)
+            if share
+        ]
+        reported = OUTCOMES if model.components[0].family.counts else ("days",)
+        self.outcomes = ("any",) if self._max_days == 1 else reported
+
+    def at(self, x: Array) -> Array:
+        """(outcomes, m, k, draws) at x (m, k, d): k variations on each of m people.
+
+        A person's variations share the part of the latent that the features leave out.
+        """
+        people, variations, width = x.shape
+        pieces = []
+        for component, weights in self._weights:
+            f, residual = component.latents_given(x.reshape(people * variations, width), weights)
+            f = f.reshape(len(f), people, variations, -1)
+            if residual.any():
+                noise = self._rng.standard_normal((len(f), people, 1, f.shape[-1]))
+                f += np.sqrt(residual).reshape(*f.shape[:-1], 1) * noise
+            pieces.append(component.family.outcomes(f, self._max_days))
+        days, chance = np.concatenate(pieces, axis=-1)
+        values = {"days": days, "any": chance, "days_if_any": days / np.maximum(chance, 1e-12)}
+        return np.array([values[outcome] for outcome in self.outcomes])
+
+
+def inputs_with(model: Model, x: Array, question: int, codes: Array) -> Array:
+    """(m, k, d) the inputs x (m, d) with one question's answer set to each of k codes."""
+    answers = np.tile(model.reference_codes, (len(codes), 1))
+    answers[:, question] = codes
+    own = model.encoding.question == question
+    return np.where(own, model.encoding.encode(answers), x[:, None])
+
+
+def learned_levels(model: Model, question: int) -> Array:
+    unlearned = model.encoding.unlearned
+    levels = np.arange(len(model.questionnaire.questions[question].levels))
+    return np.setdiff1d(levels, unlearned[unlearned[:, 0] == question, 1]).astype(float)

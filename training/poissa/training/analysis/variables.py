@@ -1,0 +1,72 @@
+"""Variable selection by the chance of knowing signs (Kahilakoski 2011, section 7.2)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poissa.model import Model
+from poissa.model.families.gated import Gated
+from poissa.model.summary import Comparison
+from poissa.training.analysis.comparisons import ComparisonDraws, average_comparisons
+from poissa.training.fitting import Fit, Fitter
+from poissa.training.recipe import Recipe
+
+CERTAINTY = 0.95
+_PARTS = ("any", "days_if_any")
+
+
+@dataclass(frozen=True)
+class Step:
+    comparison: Comparison
+    joint_probability: float  # that its sign, and the signs of all before it, are right
+
+
+@dataclass(frozen=True)
+class VariableSelection:
+    selected: tuple[Step, ...]  # by Bayesian multiple comparisons (Gelman and Tuerlinckx 2000)
+    first_left_out: Step | None
+    marginal: tuple[Comparison, ...]  # those whose own 95% interval excludes zero
+
+
+def select_variables(model: Model, comparisons: ComparisonDraws) -> VariableSelection:
+    """A model with a zero part is judged part by part, and any other by its first outcome."""
+    summaries = comparisons.summaries
+    if not summaries:
+        return VariableSelection((), None, ())
+    gated = any(isinstance(component.family, Gated) for component in model.components)
+    outcomes = _PARTS if gated else (summaries[0].outcome,)
+    left = [at for at, summary in enumerate(summaries) if summary.outcome in outcomes]
+    marginal = tuple(summaries[at] for at in left if summaries[at].low95 * summaries[at].high95 > 0)
+    draws = comparisons.draws
+    # An effect that the model cannot have is zero up to rounding, and has no sign.
+    right = draws * np.sign(np.median(draws, axis=1, keepdims=True)) > 1e-12
+    all_right, steps = np.ones(draws.shape[1], dtype=bool), list[Step]()
+    strength = np.abs(draws.mean(axis=1)) / (draws.std(axis=1) + 1e-12)
+    left.sort(key=lambda at: -strength[at])
+    while left:
+        chances = (right[left] & all_right).mean(axis=1)
+        best = left.pop(int(chances.argmax()))
+        step = Step(summaries[best], float(chances.max()))
+        if step.joint_probability < CERTAINTY:
+            return VariableSelection(tuple(steps), step, marginal)
+        steps.append(step)
+        all_right &= right[best]
+    return VariableSelection(tuple(steps), None, marginal)
+
+
+def fit_candidate(fitter: Fitter, recipe: Recipe) -> Fit:
+    """A pruned recipe is fitted twice: the second time each part keeps its selected variables."""
+    fit = fitter.fit(recipe)
+    if not recipe.pruned:
+        return fit
+    model, names = fit.model, fit.model.questionnaire.names
+    comparisons = average_comparisons(model, fitter.design.data, fitter.design.seed)
+    selected = [step.comparison for step in select_variables(model, comparisons).selected]
+
+    def kept(latent: int) -> tuple[int, ...]:
+        skipped = _PARTS[latent == 0] if isinstance(recipe.family, Gated) else None
+        return tuple(names.index(c.question) for c in selected if c.outcome != skipped)
+
+    return fitter.fit(
+        replace(recipe, questions=tuple(map(kept, range(recipe.family.latent_count))))
+    )

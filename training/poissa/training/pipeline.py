@@ -1,0 +1,161 @@
+"""The whole of training: check the table, compare candidates, fit the choice, and explain it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from poissa.errors import FitError, InputError
+from poissa.model import Model
+from poissa.model.drift import drift_reference
+from poissa.model.privacy import count_people
+from poissa.model.summary import Validation
+from poissa.training.analysis.comparisons import average_comparisons
+from poissa.training.analysis.curves import Curve, response_curves
+from poissa.training.analysis.variables import VariableSelection, fit_candidate, select_variables
+from poissa.training.data.dataset import Dataset
+from poissa.training.data.design import Design
+from poissa.training.fitting import Fitter, dataset_for
+from poissa.training.recipe import Recipe
+from poissa.training.selection import candidates
+from poissa.training.selection.contest import Contest, HeldOut
+from poissa.training.selection.folds import Split, make_splits
+from poissa.training.selection.leaderboard import Standing
+from poissa.training.selection.pool import Pool, Progress, open_pool
+from poissa.training.selection.stacking import MAX_MEMBERS, stack
+from poissa.training.selection.trials import Trial, run_leave_one_out, run_trials
+from poissa.training.study import Study
+
+_LOO_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What one fitted model says about the predictors."""
+
+    model: Model  # with its comparisons
+    curves: tuple[Curve, ...]
+    variables: VariableSelection
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model  # the one to register
+    study: Study
+    data: Dataset
+    leaderboard: tuple[Standing, ...]  # by refitted validation, best first
+    held_out: tuple[HeldOut, ...]
+    explanation: Explanation  # of the chosen model or, with `prune`, of the model before pruning
+    pruned: Explanation | None  # with `prune`: of its refit, which the leaderboard also lists
+    loo_leaderboard: tuple[Standing, ...]  # with the method "loo": fast LOO of every candidate
+
+
+def train(
+    frame: pd.DataFrame,
+    study: Study,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Training:
+    """The result depends on the table and the study alone, not on where the fits run."""
+    study = candidates.with_preset(study)
+    recipes = candidates.named_recipes(study)
+    if not recipes[0].family.counts:
+        raise InputError("a continuous family cannot be served; fit it with poissa.training.fit")
+    data = dataset_for(frame, study, recipes)
+    if study.preset:
+        recipes = candidates.over_groups(recipes, study, data.questionnaire)
+    sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
+    splits, method = make_splits(sample, frame, study.validation, study.seed)
+    baseline = candidates.baseline_recipe(study, recipes[0])
+    stacking = study.validation.stack
+    if stacking is None:
+        stacking = not (study.models or study.prune or study.validation.method == "loo")
+
+    with threadpool_limits(1):
+        with open_pool(workers, scheduler, progress) as pool:
+            loo_leaderboard: tuple[Standing, ...] = ()
+            if study.validation.method == "loo":
+                winner, loo_leaderboard = _leave_one_out(recipes, baseline, sample, study, pool)
+                recipes = [winner]
+            named = {recipe.name: recipe for recipe in (baseline, *recipes)}
+            found = run_trials(list(named.values()), sample, splits, study.seed, pool)
+            # The baseline may win by default; when the analyst names models, one of them does.
+            competes = baseline.name in {r.name for r in recipes} or not (
+                study.models or study.preset
+            )
+            trials = found if competes else found[1:]
+            if study.prune:
+                best = Contest(trials, found[0], sample, splits, 1).members[0][0].recipe
+                trials = trials + run_trials([_pruned(best)], sample, splits, study.seed, pool)
+        fitter = Fitter(Design(data, study.fitting, study.seed))
+        model, contest = _fit_choice(fitter, trials, found[0], sample, splits, stacking)
+
+        explanation, pruned = _explain(model, sample, study.seed), None
+        model = explanation.model
+        if study.prune:
+            explanation = _explain(fitter.fit(best).model, sample, study.seed)
+            pruned = _explain(fit_candidate(fitter, _pruned(best)).model, sample, study.seed)
+        own, leaderboard = contest.standings(model.name)
+        people = count_people(sample.people[contest.rows])
+        figures = (own.cv_mlpd, own.cv_mlpd - own.gain, own.gain_se)
+        model = replace(
+            model,
+            validation=Validation(method, len(contest.rows), people, *figures),
+            drift=drift_reference(model, sample.answers, sample.people),
+        )
+    held_out = contest.held_out()
+    return Training(model, study, data, leaderboard, held_out, explanation, pruned, loo_leaderboard)
+
+
+def _pruned(recipe: Recipe) -> Recipe:
+    return replace(recipe, name=f"{recipe.name}, pruned", pruned=True)
+
+
+def _leave_one_out(
+    recipes: list[Recipe], baseline: Recipe, data: Dataset, study: Study, pool: Pool
+) -> tuple[Recipe, tuple[Standing, ...]]:
+    """The candidate with the largest LOO MLPD, as in the thesis, and all their standings."""
+    data = data.sample(_LOO_ROWS, np.random.default_rng(study.seed))
+    reference, *trials = run_leave_one_out([baseline, *recipes], data, study.seed, pool)
+    everyone = [Split(np.arange(len(data)), np.arange(len(data)))]
+    sound = [trial for trial in trials if not trial.failure] or trials
+    best = max(sound, key=lambda trial: trial.log_density.sum())
+    if study.prune and not best.failure:
+        trials += run_leave_one_out([_pruned(best.recipe)], data, study.seed, pool)
+    contest = Contest([best], reference, data, everyone, 1, also_listed=trials)
+    return best.recipe, contest.standings(best.recipe.name)[1]
+
+
+def _fit_choice(
+    fitter: Fitter,
+    trials: list[Trial],
+    baseline: Trial,
+    sample: Dataset,
+    splits: list[Split],
+    stacking: bool,
+) -> tuple[Model, Contest]:
+    """Fit the choice to all rows. A member that fails there is struck out, and we choose again."""
+    while True:
+        contest = Contest(trials, baseline, sample, splits, MAX_MEMBERS if stacking else 1)
+        models = []
+        for trial, _ in contest.members:
+            try:
+                fit = fit_candidate(fitter, trial.recipe)
+            except FitError as error:
+                trials = [replace(t, failure=str(error)) if t is trial else t for t in trials]
+                break
+            models.append(fit.model)
+        else:
+            return stack(models, np.array([weight for _, weight in contest.members])), contest
+
+
+def _explain(model: Model, data: Dataset, seed: int) -> Explanation:
+    comparisons = average_comparisons(model, data, seed)
+    return Explanation(
+        replace(model, comparisons=comparisons.summaries),
+        response_curves(model, data, seed),
+        select_variables(model, comparisons),
+    )

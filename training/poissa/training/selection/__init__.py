@@ -1,0 +1,1 @@
+"""Choosing among candidates by how well they forecast rows that they have not seen."""

@@ -1,0 +1,113 @@
+"""Candidates scored on held-out rows, with all that is learned refitted in each split."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from poissa.errors import PoissaError
+from poissa.model import Model
+from poissa.model.arrays import Array, blocks
+from poissa.model.batch import Batch, capped
+from poissa.training.analysis.variables import fit_candidate
+from poissa.training.data.dataset import Dataset
+from poissa.training.data.design import Design
+from poissa.training.fitting import Fitter
+from poissa.training.recipe import Recipe
+from poissa.training.scoring import score_pmf, score_rows
+from poissa.training.selection.folds import Split
+from poissa.training.selection.pool import Pool
+
+
+@dataclass(frozen=True)
+class Trial:
+    recipe: Recipe
+    failure: str | None
+    log_density: Array  # of each held-out row, split after split
+    mean_days: Array
+    models: tuple[Model, ...]  # one for each split
+    seconds: float  # of CPU time
+
+
+def run_trials(
+    recipes: list[Recipe], data: Dataset, splits: list[Split], seed: int, pool: Pool
+) -> list[Trial]:
+    sides = [(data.take(split.train), data.take(split.test)) for split in splits]
+    tasks = [
+        partial(_run, alike, train, seed, partial(_on_held_out, test))
+        for alike in _sharing_parts(recipes)
+        for train, test in sides
+    ]
+    found = [trial for trials in pool.run(tasks) for trial in trials]
+    return [_joined([t for t in found if t.recipe.name == recipe.name]) for recipe in recipes]
+
+
+def run_leave_one_out(recipes: list[Recipe], data: Dataset, seed: int, pool: Pool) -> list[Trial]:
+    """Fast LOO. Its hyperparameters have seen every row, so it flatters flexible models."""
+    tasks = [partial(_run, alike, data, seed, _on_cavities) for alike in _sharing_parts(recipes)]
+    found = {trial.recipe.name: trial for trials in pool.run(tasks) for trial in trials}
+    return [found[recipe.name] for recipe in recipes]
+
+
+def _sharing_parts(recipes: list[Recipe]) -> list[list[Recipe]]:
+    """Groups whose members may have parts in common; the dearest first, to keep workers busy."""
+
+    def key(recipe: Recipe) -> tuple[int, str]:
+        return -recipe.complexity[0], repr((recipe.structure, recipe.settings, recipe.questions))
+
+    return [list(alike) for _, alike in groupby(sorted(recipes, key=key), key)]
+
+
+def _run(
+    recipes: list[Recipe],
+    train: Dataset,
+    seed: int,
+    judge: Callable[[Fitter, Recipe], tuple[Model, Array]],
+) -> list[Trial]:
+    fitter, trials = Fitter(Design(train, recipes[0].settings, seed)), []
+    with threadpool_limits(1):
+        for recipe in recipes:
+            started, failure, models = time.thread_time(), None, []
+            log_density = mean_days = np.zeros(0)
+            try:
+                model, (log_density, mean_days) = judge(fitter, recipe)
+                models.append(model)
+                if not np.isfinite(log_density + mean_days).all():
+                    failure = "its forecasts are not finite"
+            except PoissaError as error:
+                failure = str(error)
+            except Exception as error:  # its text could quote data, and the others must go on
+                failure = f"an unexpected {type(error).__name__}"
+            seconds = time.thread_time() - started
+            trials.append(Trial(recipe, failure, log_density, mean_days, tuple(models), seconds))
+    return trials
+
+
+def _on_held_out(test: Dataset, fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
+    model = fit_candidate(fitter, recipe).model
+    return model, score_rows(model, test.answers, test.y)
+
+
+def _on_cavities(fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
+    fit = fit_candidate(fitter, recipe)
+    data, (family, latents), scores = fitter.design.data, fitter.leave_one_out(fit), []
+    for rows in blocks(len(data), 1000):
+        batch = Batch(data.questionnaire, fit.model.encoding, data.answers.take(rows))
+        pmf = capped(family.pmf(latents.take(rows), batch.max_days), batch.cap)
+        scores.append(score_pmf(pmf, data.y[rows]))
+    return fit.model, np.concatenate(scores, axis=1)
+
+
+def _joined(splits: list[Trial]) -> Trial:
+    return Trial(
+        splits[0].recipe,
+        next((trial.failure for trial in splits if trial.failure), None),
+        np.concatenate([trial.log_density for trial in splits]),
+        np.concatenate([trial.mean_days for trial in splits]),
+        tuple(model for trial in splits for model in trial.models),
+        sum(trial.seconds for trial in splits),
+    )
