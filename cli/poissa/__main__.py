@@ -1,0 +1,6 @@
+"""`python -m poissa`."""
+
+from poissa.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""What `mlflow.pyfunc.load_model` and `mlflow models serve` run for a registered version."""
+
+from typing import Any
+
+import mlflow.pyfunc
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc import _validate_prediction_input as _validate_for_mlflow
+
+from poissa.errors import InputError
+from poissa.model import Model, load_model
+
+
+class Forecaster:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def predict(self, data: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        return self.model.predict(_as_table(data), **(params or {}))
+
+    def get_raw_model(self) -> Model:
+        return self.model
+
+
+def _load_pyfunc(path: str) -> Forecaster:
+    mlflow.pyfunc._validate_prediction_input = _validate  # type: ignore[attr-defined]
+    return Forecaster(load_model(path))
+
+
+def _validate(
+    data: Any, params: Any, input_schema: Any, params_schema: Any, flavor: str | None = None
+) -> Any:
+    """MLflow's check of a call, for poissa's models; any other model's goes through unchanged.
+
+    MLflow quotes the rows in every error of its own, even one about `params`, and drops columns
+    whose names differ in letter case. The questionnaire checks the table instead.
+    """
+    if flavor != __name__:
+        return _validate_for_mlflow(data, params, input_schema, params_schema, flavor)
+    try:
+        return _validate_for_mlflow(data, params, None, params_schema, flavor)
+    except MlflowException:
+        raise InputError(
+            "params: effects and pmf are true or false, quantiles is a list of fractions, "
+            "and thresholds is a list of whole days"
+        ) from None
+
+
+def _as_table(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    try:
+        if isinstance(data, dict) and not any(map(pd.api.types.is_list_like, data.values())):
+            return pd.DataFrame([data])
+        return pd.DataFrame(data)
+    except (ValueError, TypeError):
+        raise InputError("expected a table: a DataFrame, records or equally long columns") from None

@@ -1,0 +1,266 @@
+"""Versions of models: register, list, promote, roll back, resolve and load."""
+
+import hashlib
+import os
+import shutil
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from poissa.errors import PoissaError
+from poissa.registry.aliases import Aliases
+from poissa.registry.local import local_path
+from poissa.registry.names import (
+    CHALLENGER,
+    CHAMPION,
+    DEFAULT_NAME,
+    DEFAULT_URI,
+    ModelVersion,
+    RegistryError,
+    check_name,
+    parse_uri,
+)
+from poissa.registry.records import Promotion, Registration, RunRecord, VersionInfo
+from poissa.registry.store import Store, ignoring
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion as StoredVersion
+
+    from poissa.model import Model
+
+MODEL_FOLDER = "model"
+MODEL_FILE = "model.json"
+_MISSING = "RESOURCE_DOES_NOT_EXIST"
+_FIRST_CHAMPION_SECONDS = 3.0
+_PAGE_SIZE = 1000
+
+
+class Registry:
+    """The store at `uri`, else at MLFLOW_TRACKING_URI, else in the working folder.
+
+    Only `prepare` and `register` create a store.
+    """
+
+    def __init__(self, uri: str | None = None) -> None:
+        self._store = Store(uri)
+
+    @property
+    def location(self) -> str:
+        """The store's path or address, without credentials."""
+        return str(self._store)
+
+    def prepare(self, name: str = DEFAULT_NAME) -> None:
+        """Do the slow first steps of `register`, and fail now if it would. Safe in a thread."""
+        check_name(name)
+        self._store.experiment(name)
+
+    def register(
+        self,
+        model: "Model",
+        record: RunRecord | None = None,
+        *,
+        name: str = DEFAULT_NAME,
+        promote: bool = False,
+        force: bool = False,
+    ) -> Registration:
+        """Log a run and add its model as a version. An alias moves only once all is stored."""
+        from poissa.model import load_model, save_model
+        from poissa.registry.artifact import describe_pyfunc
+        from poissa.registry.runs import REPORT_FOLDER, logged_run
+
+        check_name(name)
+        record = record or RunRecord()
+        with TemporaryDirectory() as scratch:
+            file = Path(scratch, MODEL_FOLDER, MODEL_FILE)
+            file.parent.mkdir()
+            try:
+                save_model(model, file)
+                load_model(file)
+            except (ValueError, PoissaError):
+                raise RegistryError(f"{model.name} cannot forecast; not registered") from None
+            experiment = self._store.experiment(name)
+            with self._store.open() as client:
+                with logged_run(client, experiment, model.name, record) as run:
+                    describe_pyfunc(model, file, run.run_id)
+                    client.log_artifacts(run.run_id, str(file.parent), MODEL_FOLDER)
+                    if self._store.local:
+                        self._store.local.make_files_private(run.artifact_uri)
+                    with ignoring("RESOURCE_ALREADY_EXISTS"):
+                        client.create_registered_model(name)
+                    source, tags = f"{run.artifact_uri}/{MODEL_FOLDER}", _tags(model, record, file)
+                    number = int(
+                        client.create_model_version(name, source, run.run_id, tags).version
+                    )
+                new = ModelVersion(name, number)
+                alias, reasons = self._place(client, new, model, promote, force)
+        files = f"{run.artifact_uri}/{REPORT_FOLDER}"
+        return Registration(
+            name, number, alias, run.run_id, str(local_path(files) or files), reasons
+        )
+
+    def versions(self, name: str = DEFAULT_NAME) -> list[VersionInfo]:
+        """Oldest first; empty when there is no such model or no store."""
+        check_name(name)
+        if not self._store.exists:
+            return []
+        with self._store.open() as client:
+            found = _search_versions(client, name)
+            aliases = Aliases(client, name).versions if found else {}
+            return [_describe(stored, aliases) for stored in found]
+
+    def promote(self, version: int, *, name: str = DEFAULT_NAME, force: bool = False) -> Promotion:
+        """Make a version the champion, unless that would break the present champion's callers."""
+        check_name(name)
+        model, new = self.load(ModelVersion(name, version).uri)
+        with self._store.open() as client:
+            aliases = Aliases(client, name)
+            if aliases.champion == version:
+                return Promotion(name, version, version)
+            changes = self._breaking_changes(name, aliases.champion, model)
+            if changes and not force:
+                raise RegistryError(
+                    f"{new} would break callers of version {aliases.champion} "
+                    f"({'; '.join(changes)}). Use --force to promote it all the same"
+                )
+            aliases.promote(version)
+        return Promotion(name, version, aliases.champion, changes)
+
+    def rollback(self, *, name: str = DEFAULT_NAME) -> Promotion:
+        """Go back to the champion before this one. Each call goes one step further."""
+        check_name(name)
+        with self._store.open() as client:
+            aliases = self._aliases(client, name)
+            existing = {int(stored.version) for stored in _search_versions(client, name)}
+            if not (earlier := aliases.earlier_champions(existing)):
+                raise RegistryError(f"{name} has no earlier champion to go back to")
+            model = self._read(ModelVersion(name, earlier[-1]))
+            changes = self._breaking_changes(name, aliases.champion, model)
+            aliases.go_back(earlier)
+        return Promotion(name, earlier[-1], aliases.champion, changes)
+
+    def resolve(self, uri: str = DEFAULT_URI) -> ModelVersion:
+        """The version that `models:/NAME@alias` or `models:/NAME/3` names just now."""
+        name, wanted = parse_uri(uri)
+        with self._store.open() as client:
+            if isinstance(wanted, int):
+                self._stored(client, ModelVersion(name, wanted))
+                return ModelVersion(name, wanted)
+            aliases = self._aliases(client, name).versions
+        if wanted not in aliases:
+            raise RegistryError(f"no version of {name} has the alias {wanted}; see `poissa models`")
+        return ModelVersion(name, aliases[wanted])
+
+    def download(self, version: ModelVersion, path: Path | str) -> None:
+        """Copy a version's model file to `path`, which is replaced whole or left alone.
+
+        ModelFileError means that the store answered, but the file is gone or has changed.
+        """
+        from poissa.model import ModelFileError
+
+        path = Path(path)
+        with TemporaryDirectory(dir=path.parent, prefix=".poissa-") as scratch:
+            draft, fetched = Path(scratch, "draft"), None
+            with self._store.open() as client:
+                digest = self._stored(client, version).tags.get("sha256")
+                folder = client.get_model_version_download_uri(version.name, str(version.version))
+                with ignoring(_MISSING):
+                    fetched = self._store.fetch(f"{folder}/{MODEL_FILE}", Path(scratch))
+            if fetched is None or not fetched.is_file():
+                raise ModelFileError(f"{version} has no model file from poissa")
+            draft.touch(mode=0o600)
+            with fetched.open("rb") as source, draft.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+            if digest not in (None, _digest(draft)):
+                raise ModelFileError(f"{version}: the model file is damaged")
+            draft.replace(path)
+
+    def load(self, uri: str = DEFAULT_URI) -> tuple["Model", ModelVersion]:
+        """Parses the version's data file; no code in its artifacts is run."""
+        version = self.resolve(uri)
+        return self._read(version), version
+
+    def _read(self, version: ModelVersion) -> "Model":
+        from poissa.model import load_model
+
+        with TemporaryDirectory() as scratch:
+            self.download(version, Path(scratch, MODEL_FILE))
+            return load_model(Path(scratch, MODEL_FILE))
+
+    def _place(
+        self, client: "MlflowClient", new: ModelVersion, model: "Model", promote: bool, force: bool
+    ) -> tuple[str, tuple[str, ...]]:
+        """Give a new version its alias; also says why a promotion was refused."""
+        # Aliases have no compare-and-swap, so a run that got version 1 is given time to claim it.
+        deadline = time.monotonic() + (_FIRST_CHAMPION_SECONDS if new.version > 1 else 0)
+        while (
+            aliases := Aliases(client, new.name)
+        ).champion is None and time.monotonic() < deadline:
+            time.sleep(0.1)
+        checked = promote and not force
+        reasons = self._breaking_changes(new.name, aliases.champion, model) if checked else ()
+        if aliases.champion is None or (promote and not reasons):
+            aliases.promote(new.version)
+            return CHAMPION, ()
+        aliases.challenge(new.version)
+        return CHALLENGER, reasons
+
+    def _breaking_changes(self, name: str, champion: int | None, new: "Model") -> tuple[str, ...]:
+        from poissa.model import ModelFileError
+        from poissa.model.compatibility import breaking_changes
+
+        if champion is None:
+            return ()
+        try:
+            old = self._read(ModelVersion(name, champion))
+        except ModelFileError:
+            return (f"version {champion} cannot be read, so its questions are unknown",)
+        return tuple(breaking_changes(old.questionnaire, new.questionnaire))
+
+    def _aliases(self, client: "MlflowClient", name: str) -> Aliases:
+        with ignoring(_MISSING):
+            return Aliases(client, name)
+        raise RegistryError(f"the registry at {self.location} has no model named {name}")
+
+    def _stored(self, client: "MlflowClient", version: ModelVersion) -> "StoredVersion":
+        with ignoring(_MISSING):
+            return client.get_model_version(version.name, str(version.version))
+        raise RegistryError(f"the registry at {self.location} has no {version}")
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _tags(model: "Model", record: RunRecord, file: Path) -> dict[str, str]:
+    tags = {"model": model.name, "sha256": _digest(file), "data_fingerprint": record.fingerprint}
+    if model.validation:
+        tags |= {"cv_mlpd": str(model.validation.cv_mlpd), "rows": str(model.validation.rows)}
+    return {key: value for key, value in tags.items() if value}
+
+
+def _search_versions(client: "MlflowClient", name: str) -> list["StoredVersion"]:
+    page = client.search_model_versions(f"name = '{name}'", max_results=_PAGE_SIZE)
+    found = list(page)
+    while page.token:
+        page = client.search_model_versions(f"name = '{name}'", _PAGE_SIZE, page_token=page.token)
+        found += page
+    return sorted(found, key=lambda stored: int(stored.version))
+
+
+def _describe(stored: "StoredVersion", aliases: dict[str, int]) -> VersionInfo:
+    number, tags = int(stored.version), stored.tags
+    return VersionInfo(
+        version=number,
+        aliases=tuple(sorted(alias for alias, holder in aliases.items() if holder == number)),
+        created=datetime.fromtimestamp(stored.creation_timestamp // 1000, UTC),
+        model=tags.get("model", ""),
+        cv_mlpd=float(tags["cv_mlpd"]) if "cv_mlpd" in tags else None,
+        rows=int(tags["rows"]) if "rows" in tags else None,
+        fingerprint=tags.get("data_fingerprint", ""),
+        run_id=stored.run_id or "",
+    )

@@ -1,0 +1,133 @@
+"""The connection to MLflow: a private SQLite store, or whatever MLFLOW_TRACKING_URI names."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import RLock
+from typing import TYPE_CHECKING
+
+from poissa.errors import PoissaError
+from poissa.registry.local import DATABASE, LocalStore, local_path
+from poissa.registry.names import RegistryError
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# The first phrase found in an error names its cause. The error's own text can hold credentials.
+_CAUSES = {
+    r"SSLError|CERTIFICATE_VERIFY": "its certificate was not accepted; "
+    "see MLFLOW_TRACKING_SERVER_CERT_PATH",
+    r"too many 5\d\d|error code 5\d\d|5\d\d Server Error": "the server reported an error",
+    r"Max retries|[Tt]imeout|timed out|ConnectionError": "the server does not answer",
+    r"error code 401|UNAUTHENTICATED": "the server wants credentials; set MLFLOW_TRACKING_TOKEN, "
+    "or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD",
+    r"error code 403|PERMISSION_DENIED": "the server refused access; check the credentials, "
+    "and that its --allowed-hosts has this host name",
+    r"error code 404|not in a valid JSON": "this is not an MLflow server's address",
+    r"out-of-date database|locate revision": "another release of MLflow made it; "
+    "back it up, then see `mlflow db upgrade`",
+    r"not a database|malformed": "the database file is damaged",
+    r"database is locked": "another program has locked the database",
+    r"readonly database|unable to open database": "no permission to use the database",
+    r"disk is full": "the disk is full",
+    r"[Uu]nsupported URI|[Ff]ilesystem|[Ff]ile ?[Ss]tore": "MLFLOW_TRACKING_URI must name "
+    "a server (http://...) or a database (sqlite:///...)",
+}
+
+
+class Store:
+    def __init__(self, uri: str | None) -> None:
+        uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
+        self.local = LocalStore.at(uri) if uri else LocalStore(Path.cwd() / DATABASE)
+        self._uri = uri or ""
+        self._client: MlflowClient | None = None
+        self._opening = RLock()
+
+    def __str__(self) -> str:
+        if self.local:
+            return str(self.local.database)
+        return re.sub(r"(?<=//).*@|\?.*", "", self._uri)
+
+    @property
+    def uri(self) -> str:
+        return self.local.uri if self.local else self._uri
+
+    @property
+    def exists(self) -> bool:
+        return self.local is None or self.local.exists
+
+    @contextmanager
+    def open(self, *, create: bool = False) -> Iterator["MlflowClient"]:
+        """A client, whose failures inside the block become one plain sentence."""
+        try:
+            yield self._connect(create)
+        except PoissaError:
+            raise
+        except Exception as error:
+            raise RegistryError(f"cannot use the registry at {self}: {_cause(error)}") from None
+
+    def experiment(self, name: str) -> str:
+        """The id of the experiment that holds a model's runs; makes it if need be."""
+        with self._opening, self.open(create=True) as client:
+            location = self.local.artifact_location(name) if self.local else None
+            found = client.get_experiment_by_name(name)
+            if found and found.lifecycle_stage != "active":
+                client.restore_experiment(found.experiment_id)
+            if found and self.local and self.local.was_moved(found.artifact_location, name):
+                # An experiment's artifact location is absolute and cannot be changed.
+                client.rename_experiment(found.experiment_id, f"{name} ({found.experiment_id})")
+                found = None
+            if found is None:
+                if self.local and len(client.search_experiments(max_results=2)) < 2:
+                    self.local.make_private()  # `mlflow run` may just have made the database
+                with ignoring("RESOURCE_ALREADY_EXISTS"):
+                    client.create_experiment(name, location)
+                found = client.get_experiment_by_name(name)
+            assert found is not None
+            return str(found.experiment_id)
+
+    def fetch(self, artifact_uri: str, folder: Path) -> Path:
+        """One artifact as a file on this machine; `folder` takes it if it must be downloaded."""
+        if path := local_path(artifact_uri):
+            return self.local.locate(path) if self.local else path
+        from mlflow.artifacts import download_artifacts
+
+        return Path(download_artifacts(artifact_uri, dst_path=str(folder), tracking_uri=self.uri))
+
+    def _connect(self, create: bool) -> "MlflowClient":
+        with self._opening:
+            if create and self.local:
+                self.local.create()
+            if not self.exists:
+                raise RegistryError(
+                    f"there is no registry at {self}; run `poissa train` first, "
+                    "or set MLFLOW_TRACKING_URI"
+                )
+            if self._client is None:
+                from mlflow import MlflowClient
+
+                self._client = MlflowClient(self.uri, self.uri)
+            return self._client
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """Leaves the block quietly on an MLflow error with one of these codes."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in codes:
+            raise
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    for phrase, cause in _CAUSES.items():
+        if re.search(phrase, str(error)):
+            return cause
+    return f"MLflow failed with {getattr(error, 'error_code', type(error).__name__)}"
