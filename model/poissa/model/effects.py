@@ -92,8 +92,10 @@ def _paired_draws(own: Latents, reference: Latents, cross: Array, nodes: Array) 
 @cache
 def _design(dimensions: int) -> Array:
     """(dimensions, nodes) of N(0, I): a rank-1 lattice, stratified in every dimension."""
-    generators = np.resize([1, 41, 27, 17, 11, 31, 21, 37, 47, 13, 23, 43], dimensions)
-    cells = (np.outer(generators, np.arange(_NODES)) + (generators[:, None] - 1) // 2) % _NODES
+    generators = np.array([1, 41, 27, 17, 11, 31, 21, 37, 47, 13, 23, 43])[:dimensions, None]
+    cells = (generators * np.arange(_NODES) + (generators - 1) // 2) % _NODES
+    rng = np.random.default_rng(0)
+    cells = np.array([*cells, *(rng.permutation(_NODES) for _ in range(dimensions - len(cells)))])
     design = ndtri((cells + 0.5) / _NODES)
     # Removes the small correlations that remain, and leaves the first dimension as it is.
     correlation = np.corrcoef(design) + 1e-9 * np.eye(dimensions)

@@ -29,6 +29,7 @@ class Model:
     questionnaire: Questionnaire
     encoding: Encoding
     components: tuple[Component, ...]  # their weights sum to 1
+    baseline: tuple[Component, ...] = ()  # the no-predictor model of the same rows
     validation: Validation | None = None
     comparisons: tuple[Comparison, ...] = ()
     drift: DriftReference | None = None

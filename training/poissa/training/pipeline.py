@@ -1,5 +1,6 @@
 """The whole of training: check the table, compare candidates, fit the choice, and explain it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,8 +59,12 @@ def train(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    on_data: Callable[[Dataset], None] | None = None,
 ) -> Training:
-    """The result depends on the table and the study alone, not on where the fits run."""
+    """The result depends on the table and the study alone, not on where the fits run.
+
+    `on_data` sees the checked data before any fit.
+    """
     study = candidates.with_preset(study)
     recipes = candidates.named_recipes(study)
     if not recipes[0].family.counts:
@@ -69,6 +74,8 @@ def train(
         recipes = candidates.over_groups(recipes, study, data.questionnaire)
     sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
     splits, method = make_splits(sample, frame, study.validation, study.seed)
+    if on_data:
+        on_data(data)
     baseline = candidates.baseline_recipe(study, recipes[0])
     stacking = study.validation.stack
     if stacking is None:
@@ -103,6 +110,7 @@ def train(
         figures = (own.cv_mlpd, own.cv_mlpd - own.gain, own.gain_se)
         model = replace(
             model,
+            baseline=fitter.fit(baseline).model.components,
             validation=Validation(method, len(contest.rows), people, *figures),
             drift=drift_reference(model, sample.answers, sample.people),
         )
