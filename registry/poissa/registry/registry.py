@@ -162,13 +162,12 @@ class Registry:
 
         path = Path(path)
         with TemporaryDirectory(dir=path.parent, prefix=".poissa-") as scratch:
-            draft, fetched = Path(scratch, "draft"), None
+            draft = Path(scratch, "draft")
             with self._store.open() as client:
                 digest = self._stored(client, version).tags.get("sha256")
                 folder = client.get_model_version_download_uri(version.name, str(version.version))
-                with ignoring(_MISSING):
-                    fetched = self._store.fetch(f"{folder}/{MODEL_FILE}", Path(scratch))
-            if fetched is None or not fetched.is_file():
+                fetched = self._store.fetch(f"{folder}/{MODEL_FILE}", Path(scratch))
+            if fetched is None:
                 raise ModelFileError(f"{version} has no model file from poissa")
             draft.touch(mode=0o600)
             with fetched.open("rb") as source, draft.open("wb") as copy:

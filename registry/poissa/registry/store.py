@@ -88,13 +88,19 @@ class Store:
             assert found is not None
             return str(found.experiment_id)
 
-    def fetch(self, artifact_uri: str, folder: Path) -> Path:
-        """One artifact as a file on this machine; `folder` takes it if it must be downloaded."""
+    def fetch(self, artifact_uri: str, scratch: Path) -> Path | None:
+        """An artifact as a file on this machine, downloaded if need be; None if it is gone."""
         if path := local_path(artifact_uri):
-            return self.local.locate(path) if self.local else path
-        from mlflow.artifacts import download_artifacts
+            path = self.local.locate(path) if self.local else path
+            return path if path.is_file() else None
+        from mlflow.artifacts import download_artifacts, list_artifacts
 
-        return Path(download_artifacts(artifact_uri, dst_path=str(folder), tracking_uri=self.uri))
+        # A failed download does not tell a missing file from a failing server.
+        folder, _, name = artifact_uri.rpartition("/")
+        listed = list_artifacts(folder, tracking_uri=self.uri)
+        if not any(Path(file.path).name == name for file in listed):
+            return None
+        return Path(download_artifacts(artifact_uri, dst_path=str(scratch), tracking_uri=self.uri))
 
     def _connect(self, create: bool) -> "MlflowClient":
         with self._opening:
