@@ -1,0 +1,143 @@
+"""A team's total days of absence.
+
+The members share one draw from the posterior, so what the model does not know about them does
+not average out. Each has their own residual, missing answers, exposure and noise.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poissa.errors import InputError
+from poissa.model.answers import Answers
+from poissa.model.arrays import Array, blocks
+from poissa.model.batch import Batch
+from poissa.model.component import Component
+from poissa.model.forecast import Request
+from poissa.model.model import Model
+from poissa.model.privacy import MIN_PEOPLE
+
+TEAM_QUANTILES = (0.05, 0.5, 0.95)
+DRAWS = 4000
+MAX_SIMULATED_MEMBERS = 1000
+_BLOCK_CELLS = 100_000
+
+
+class SmallTeamError(InputError):
+    """So few members that a total would say something about each."""
+
+
+@dataclass(frozen=True)
+class TeamForecast:
+    """Figures about days are NaN when the model only tells whether there is absence."""
+
+    members: int  # the accepted records, which the figures cover
+    refused: int
+    mean_days: float
+    sd_days: float
+    quantiles: dict[float, float]  # of the total days, by level
+    expected_any: float  # the expected number of members with any absence
+    expected_at_least: dict[int, float]  # and with k days or more, by k
+
+
+def forecast_team(
+    model: Model,
+    answers: Answers,
+    *,
+    quantiles: Sequence[float] = TEAM_QUANTILES,
+    thresholds: Sequence[int] = Request.thresholds,
+    seed: int = 0,
+) -> TeamForecast:
+    """Each record is one member. Expectations are exact; the sd and quantiles are simulated."""
+    request = Request(tuple(quantiles), tuple(thresholds))
+    members = _in_canonical_order(answers.take(np.flatnonzero(answers.accepted)))
+    if len(members) < MIN_PEOPLE:
+        raise SmallTeamError(f"a group needs at least {MIN_PEOPLE} people with usable answers")
+    forecasts = model.forecast(members, Request((), request.thresholds))
+    totals = np.array([np.nan])
+    if not model.questionnaire.response.any_only:
+        totals = _simulate_totals(model, members, forecasts.mean_days, np.random.default_rng(seed))
+    days = np.quantile(totals, request.quantiles, method="inverted_cdf").tolist()
+    counts = forecasts.p_at_least.sum(axis=0).tolist()
+    return TeamForecast(
+        members=len(members),
+        refused=len(answers) - len(members),
+        mean_days=float(forecasts.mean_days.sum()),
+        sd_days=float(totals.std()),
+        quantiles=dict(zip(request.quantiles, days, strict=True)),
+        expected_any=float(forecasts.p_any.sum()),
+        expected_at_least=dict(zip(request.thresholds, counts, strict=True)),
+    )
+
+
+def _in_canonical_order(members: Answers) -> Answers:
+    """So that the same people get the same random numbers, however they were listed."""
+    columns = [members.codes] if members.exposure is None else [members.codes, members.exposure]
+    keys = np.column_stack([*columns, np.zeros(len(members))]) + 0.0  # -0.0 becomes 0.0
+    keys[np.isnan(keys)] = np.inf
+    digests = pd.util.hash_pandas_object(pd.DataFrame(keys), index=False, categorize=False)
+    return members.take(np.argsort(digests.to_numpy(), kind="stable"))
+
+
+def _simulate_totals(
+    model: Model, members: Answers, mean_days: Array, rng: np.random.Generator
+) -> Array:
+    """(DRAWS,) total days. A large team is scaled up from members spread evenly over its risks."""
+    simulated = min(len(members), MAX_SIMULATED_MEMBERS)
+    scale = len(members) / simulated
+    chosen = np.argsort(mean_days, kind="stable")[
+        ((np.arange(simulated) + 0.5) * scale).astype(int)
+    ]
+    batch = Batch(model.questionnaire, model.encoding, members.take(chosen))
+    # Systematic sampling gives each component its share of the draws to within one.
+    cumulative = np.cumsum([0.0, *(component.weight for component in model.components)])
+    counts = np.diff(np.floor(DRAWS * cumulative / cumulative[-1] + rng.random())).astype(int)
+    totals, shared = np.hstack(
+        [
+            _draw(component, batch, count, rng, with_shared=scale > 1)
+            for component, count in zip(model.components, counts, strict=True)
+            if count
+        ]
+    )
+    if scale == 1:
+        return np.asarray(totals)
+    # What the members share grows with their number; their own noise, with its square root.
+    shared /= shared.mean()
+    noise = totals - shared * totals.mean()
+    return np.asarray(np.rint(np.maximum(shared * mean_days.sum() + math.sqrt(scale) * noise, 0)))
+
+
+def _draw(
+    component: Component, batch: Batch, count: int, rng: np.random.Generator, with_shared: bool
+) -> Array:
+    """(2, count) the batch's total days, and on request the total expected at each draw."""
+    family = component.family
+    latents = batch.exposed(family, batch.latents(component))
+    own_root = _own_noise_root(component, batch.x, latents.covariance)
+    cap = None if batch.cap is None else batch.cap[:, None]
+    departures = component.draw_weights(count, rng) - component.mean[:, None]
+    moved, _ = component.latents_given(batch.x, departures)
+    drawn = np.zeros((2, count))
+    for block in blocks(count, max(1, _BLOCK_CELLS // len(batch))):
+        f = latents.mean[..., None] + moved[..., block]
+        if with_shared:
+            drawn[1, block] = family.outcomes(f, batch.max_days, cap)[0].sum(axis=0)
+        f += np.einsum("nab,bns->ans", own_root, rng.standard_normal(f.shape))
+        days = family.sample(f, batch.max_days, rng)
+        drawn[0, block] = (days if cap is None else np.minimum(days, cap)).sum(axis=0)
+    return drawn
+
+
+def _own_noise_root(component: Component, x: Array, covariance: Array) -> Array:
+    """(n, L, L) roots of what remains of each member's latent covariance given the weights.
+
+    It holds the residual and the missing answers, so that each member's simulated days have the
+    distribution of their own forecast.
+    """
+    _, residual = component.latents_given(x, component.mean[:, None])
+    own = covariance - component.latents(x).covariance + np.eye(len(residual))[..., None] * residual
+    values, vectors = np.linalg.eigh(own.transpose(2, 0, 1))
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.mT)
