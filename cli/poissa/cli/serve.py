@@ -36,7 +36,7 @@ def serve(
     max_streams: Annotated[int, _running("Open streams, per caller and worker.", 1)] = 64,
     max_queued_records: Annotated[
         int, _running("Waiting records, per caller and worker.", 1)
-    ] = 4096,
+    ] = 1024,
     tls_cert: Annotated[Path | None, _security("The server's certificate chain (PEM).")] = None,
     tls_key: Annotated[Path | None, _security("Its private key (PEM).")] = None,
     client_ca: Annotated[

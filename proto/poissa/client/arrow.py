@@ -41,6 +41,16 @@ def encode_chunks(table: pa.Table, max_rows: int = MAX_BATCH_ROWS) -> Iterator[t
         yield table.num_rows, encode(table)
 
 
+def encode_whole(table: pa.Table) -> bytes:
+    """One message, for a group: its text is dictionary-encoded so that more members fit."""
+    columns = [c if pa.types.is_floating(c.type) else c.dictionary_encode() for c in table.columns]
+    chunks = encode_chunks(pa.table(columns, names=table.column_names).combine_chunks())
+    rows, message = next(chunks)
+    if rows < table.num_rows:
+        raise InputError(f"a group this large does not fit one request; try {rows:,} members")
+    return message
+
+
 def _to_array(name: str, column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column.to_numpy(dtype=float, na_value=np.nan))

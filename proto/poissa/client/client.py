@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import grpc
 import numpy as np
@@ -13,24 +13,17 @@ import pyarrow as pa
 from google.protobuf.struct_pb2 import NULL_VALUE
 from numpy.typing import NDArray
 
-from poissa.client.arrow import answers_to_arrow, encode_chunks
+from poissa.client.arrow import answers_to_arrow, encode_chunks, encode_whole
 from poissa.client.connection import explain, is_token, open_channel, read_file
+from poissa.client.outcomes import GroupForecast, Streamed
 from poissa.errors import InputError
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
 
 Reply = TypeVar("Reply")
 
-_QUANTILES, _THRESHOLDS = (0.5, 0.9), (10, 30)
+_QUANTILES, _GROUP_QUANTILES, _THRESHOLDS = (0.5, 0.9), (0.05, 0.5, 0.95), (10, 30)
 _ROWS_PER_SECOND = 100  # far below any server's pace: a table's deadline only ends a hang
-
-
-class Streamed(NamedTuple):
-    """One record's outcome: exactly one of `forecast` and `error` is set."""
-
-    model_version: int
-    forecast: pb.Forecast | None
-    error: pb.RecordError | None
 
 
 class Client:
@@ -112,6 +105,29 @@ class Client:
         table.attrs["ignored_columns"] = [str(frame.columns[at]) for at in match.ignored_positions]
         table.attrs["model_version"] = version
         return table
+
+    def predict_group(
+        self,
+        frame: pd.DataFrame,
+        *,
+        quantiles: Sequence[float] = _GROUP_QUANTILES,
+        thresholds: Sequence[int] = _THRESHOLDS,
+    ) -> GroupForecast:
+        """The total absence of the people in `frame`; SmallGroupError for fewer than ten."""
+        options = _options(False, False, quantiles, thresholds)
+        match, answers = self._answers(frame)
+        if match.HasField("id_position"):
+            ids = frame.iloc[:, match.id_position].dropna().astype(str).str.strip()
+            if ids[ids != ""].duplicated().any():
+                raise InputError("two members have the same id; list each person once")
+        request = pb.ForecastGroupRequest(
+            arrow_ipc=encode_whole(answers),
+            quantiles=options.quantiles,
+            thresholds_days=options.thresholds_days,
+            omit_defaults=True,
+        )
+        reply = self._call(self._stub.ForecastGroup, request, pb.ForecastGroupResponse)
+        return GroupForecast.from_reply(reply, quantiles, thresholds)
 
     def stream(
         self,

@@ -2,9 +2,11 @@
 
 import ipaddress
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
+from google.rpc import error_details_pb2  # type: ignore[import-untyped]
 from grpc_status import rpc_status  # type: ignore[import-untyped]
 
 from poissa.errors import InputError, PoissaError
@@ -16,6 +18,10 @@ class ServerError(PoissaError):
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class SmallGroupError(InputError):
+    """A group with fewer than ten usable members."""
 
 
 def open_channel(
@@ -80,10 +86,10 @@ def is_token(text: str) -> bool:
 
 def explain(error: grpc.RpcError, address: str) -> PoissaError:
     code, details = error.code(), error.details() or ""
-    from_service = rpc_status.from_call(error) is not None
-    if from_service and code == grpc.StatusCode.INVALID_ARGUMENT:
-        return InputError(details)
-    if from_service:
+    reason = _reason(error)
+    if reason and code == grpc.StatusCode.INVALID_ARGUMENT:
+        return SmallGroupError(details) if reason == "GROUP_TOO_SMALL" else InputError(details)
+    if reason:
         message = f"the server at {address} refused the call: {details}"
     elif code == grpc.StatusCode.UNAVAILABLE:
         message = (
@@ -97,6 +103,15 @@ def explain(error: grpc.RpcError, address: str) -> PoissaError:
     else:
         message = f"the call to {address} failed: {details}"
     return ServerError(message, code.name)
+
+
+def _reason(error: grpc.RpcError) -> str:
+    """Empty when the failure comes from the network or gRPC itself, not from the service."""
+    info = error_details_pb2.ErrorInfo()
+    with suppress(ValueError):  # a proxy has rewritten the status
+        if (status := rpc_status.from_call(error)) and status.details:
+            status.details[0].Unpack(info)
+    return str(info.reason)
 
 
 def _is_loopback(host: str) -> bool:

@@ -180,18 +180,46 @@ class PredictTableResponse(_message.Message):
     def __init__(self, model_version: _Optional[int] = ..., arrow_ipc: _Optional[bytes] = ..., effects_note: _Optional[str] = ...) -> None: ...
 
 class ForecastGroupRequest(_message.Message):
-    __slots__ = ("records", "arrow_ipc")
+    __slots__ = ("records", "arrow_ipc", "quantiles", "thresholds_days", "omit_defaults")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
+    QUANTILES_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLDS_DAYS_FIELD_NUMBER: _ClassVar[int]
+    OMIT_DEFAULTS_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[Record]
     arrow_ipc: bytes
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ...) -> None: ...
+    quantiles: _containers.RepeatedScalarFieldContainer[float]
+    thresholds_days: _containers.RepeatedScalarFieldContainer[int]
+    omit_defaults: bool
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ..., quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., omit_defaults: _Optional[bool] = ...) -> None: ...
 
 class ForecastGroupResponse(_message.Message):
-    __slots__ = ("model_version",)
+    __slots__ = ("model_version", "members", "refused_members", "mean_days", "sd_days", "quantiles", "expected_members_with_any_absence", "long_absences")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_DAYS_FIELD_NUMBER: _ClassVar[int]
+    SD_DAYS_FIELD_NUMBER: _ClassVar[int]
+    QUANTILES_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_MEMBERS_WITH_ANY_ABSENCE_FIELD_NUMBER: _ClassVar[int]
+    LONG_ABSENCES_FIELD_NUMBER: _ClassVar[int]
     model_version: int
-    def __init__(self, model_version: _Optional[int] = ...) -> None: ...
+    members: int
+    refused_members: int
+    mean_days: float
+    sd_days: float
+    quantiles: _containers.RepeatedCompositeFieldContainer[Quantile]
+    expected_members_with_any_absence: float
+    long_absences: _containers.RepeatedCompositeFieldContainer[LongAbsences]
+    def __init__(self, model_version: _Optional[int] = ..., members: _Optional[int] = ..., refused_members: _Optional[int] = ..., mean_days: _Optional[float] = ..., sd_days: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ..., expected_members_with_any_absence: _Optional[float] = ..., long_absences: _Optional[_Iterable[_Union[LongAbsences, _Mapping]]] = ...) -> None: ...
+
+class LongAbsences(_message.Message):
+    __slots__ = ("threshold_days", "expected_members")
+    THRESHOLD_DAYS_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    threshold_days: int
+    expected_members: float
+    def __init__(self, threshold_days: _Optional[int] = ..., expected_members: _Optional[float] = ...) -> None: ...
 
 class GetModelRequest(_message.Message):
     __slots__ = ()

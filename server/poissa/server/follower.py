@@ -36,6 +36,10 @@ class Follower:
         self._registry_up = self._cache_failed = False
         self._failures = 0
 
+    @property
+    def is_stale(self) -> bool:
+        return self._problem is not None
+
     def poll(self) -> None:
         """Never raises: whatever goes wrong, the last good model keeps serving."""
         try:
@@ -53,7 +57,6 @@ class Follower:
     def samples(self) -> list[Sample]:
         return [
             (("model_version",), self.version),
-            (("model_stale",), int(self._problem is not None)),
             (("registry_up",), int(self._registry_up)),
             (("model_load_failures",), self._failures),
             (("model_cache_error",), int(self._cache_failed)),

@@ -17,6 +17,12 @@ from poissa.server.settings import Settings
 _ONE_THREAD = dict.fromkeys(
     ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+_DEFAULTS = {
+    "GRPC_VERBOSITY": "ERROR",
+    # glibc would return a batch's temporaries to the system each time, and fault them back in.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
 _SILENCE_SECONDS = 60.0  # a worker reports every second; one this quiet is stuck
 _REPORT_WAIT_SECONDS = 1.0
 
@@ -30,7 +36,7 @@ class _Child:
             [sys.executable, "-P", "-m", "poissa.server.worker_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={"GRPC_VERBOSITY": "ERROR"} | os.environ | _ONE_THREAD,
+            env=_DEFAULTS | os.environ | _ONE_THREAD,
             start_new_session=True,
         )
         self.report: Report | None = None
@@ -73,6 +79,10 @@ class Pool:
         with self._changed:
             return not self._stopping.is_set() and any(self._versions())
 
+    def is_behind(self) -> bool:
+        with self._changed:
+            return bool(self._release and set(self._versions()) - {self._release.version})
+
     def wait_until_serving(self, timeout: float | None) -> bool:
         """Wait for every worker to have the latest release."""
 
@@ -95,8 +105,10 @@ class Pool:
             reports = self._reports()
         return [(("workers",), len(reports)), *(gauge for r in reports for gauge in r.gauges)]
 
-    def kill_stuck(self) -> None:
+    def check(self) -> None:
+        """Kill a stuck worker, and have one that failed to load the latest release try again."""
         with self._changed:
+            self._tell_all(as_line(Order()))
             for child in self._children:
                 if time.monotonic() - child.last_heard > _SILENCE_SECONDS:
                     child.process.kill()

@@ -22,7 +22,7 @@ class Settings(BaseModel):
     cache_dir: Path = Path(".poissa-cache")
     drain_seconds: float = 20.0
     max_streams: int = 64  # for each caller at each worker
-    max_queued_records: int = 4096  # likewise
+    max_queued_records: int = 1024  # likewise
     tls_cert: Path | None = None
     tls_key: Path | None = None
     client_ca: Path | None = None

@@ -69,7 +69,7 @@ class Server:
     def _follow(self) -> None:
         while not self._stopping.is_set():
             self._follower.poll()
-            self._pool.kill_stuck()
+            self._pool.check()
             self._stopping.wait(self._settings.poll_seconds)
 
     def _samples(self) -> list[Sample]:
@@ -77,6 +77,7 @@ class Server:
             *self._pool.gauges(),
             *self._tally.snapshot(self._follower.version),
             *self._follower.samples(),
+            (("model_stale",), int(self._follower.is_stale or self._pool.is_behind())),
             *memory_gauge(),
             (("cpu_seconds",), time.process_time()),
             (("worker_restarts",), 0),

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
+from poissa.errors import PoissaError
 from poissa.server.control import Order, Report, Start, as_line, memory_gauge
 from poissa.server.logs import log_fault, log_to_stderr
 from poissa.server.release import Release
@@ -36,9 +37,14 @@ class _Process:
             obeying.result()
 
     async def _obey(self, orders: asyncio.StreamReader) -> None:
+        wanted = None
         while line := await orders.readline():
             order = Order.model_validate_json(line)
-            await self._swap(order.release)
+            try:
+                await self._swap(wanted := order.release or wanted)
+                wanted = None
+            except (OSError, PoissaError) as error:
+                log_fault("a worker keeps its old model until the next try", error)
             self._order = max(self._order, order.number)
             self._report()
 

@@ -1,0 +1,113 @@
+"""Real workers on loopback, run on a background event loop of the test process."""
+
+import asyncio
+import json
+import threading
+import time
+from contextlib import contextmanager
+from functools import cache
+
+import grpc
+import pytest
+from google.rpc import error_details_pb2
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_status import rpc_status
+
+from poissa.client import make_record
+from poissa.server import Settings
+from poissa.server.worker import Worker
+from poissa.v1 import absence_pb2 as pb
+from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
+
+SERVING = health_pb2.HealthCheckResponse.SERVING
+NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
+
+
+@cache
+def _loop():
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def on_loop(coroutine):
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop())
+
+
+class Running:
+    def __init__(self, model, settings):
+        async def start():
+            self.worker = Worker(settings)
+            if model:
+                await self.worker.swap("sickness-absence", 1, model)
+            return await self.worker.listen("127.0.0.1:0")
+
+        self.address = f"127.0.0.1:{on_loop(start()).result()}"
+        self.channel = grpc.insecure_channel(self.address)
+        self.stub = AbsenceServiceStub(self.channel)
+        self._audit_log, self._drained = settings.audit_log, None
+
+    def swap(self, version, model):
+        on_loop(self.worker.swap("sickness-absence", version, model)).result()
+
+    def drain(self):
+        self._drained = self._drained or on_loop(self.worker.drain())
+        return self._drained
+
+    def counts(self):
+        return dict(self.worker.tally.snapshot(self.worker.version))
+
+    def gauge(self, name):
+        return dict(self.worker.gauges())[name,]
+
+    def audit(self):
+        return [json.loads(line) for line in self._audit_log.read_text().splitlines()]
+
+
+@contextmanager
+def worker(model, folder, **settings):
+    running = Running(model, Settings(audit_log=folder / "audit.log", **settings))
+    try:
+        yield running
+    finally:
+        running.channel.close()
+        running.drain().result(30)
+
+
+def health(channel):
+    request = health_pb2.HealthCheckRequest()
+    return health_pb2_grpc.HealthStub(channel).Check(request, timeout=20).status
+
+
+def answers_of(frame):
+    return frame.drop(columns=["employee_id", "absence_days"]).to_dict("records")
+
+
+def records_of(frame):
+    records = [make_record(answers) for answers in answers_of(frame)]
+    for record, name in zip(records, frame["employee_id"], strict=True):
+        record.id = name
+    return records
+
+
+def singles(records, **options):
+    return [pb.PredictStreamRequest(records=[r], options=pb.Options(**options)) for r in records]
+
+
+@contextmanager
+def refused(code, reason=None, match=""):
+    with pytest.raises(grpc.RpcError) as caught:
+        yield caught
+    assert caught.value.code().name == code, caught.value.details()
+    assert match in caught.value.details()
+    if reason:
+        info = error_details_pb2.ErrorInfo()
+        rpc_status.from_call(caught.value).details[0].Unpack(info)
+        assert info.reason == reason
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
