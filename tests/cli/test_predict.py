@@ -1,0 +1,156 @@
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from poissa.cli import predict as command
+from poissa.client import Client
+from poissa.model.team import forecast_team
+from poissa.registry import Registry
+from tests.cli.test_main import run
+from tests.server.harness import worker
+
+MARKER = "MARKER-27182"
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory, model):
+    uri = f"sqlite:///{tmp_path_factory.mktemp('store')}/mlflow.db"
+    Registry(uri).register(model)
+    return uri
+
+
+@pytest.fixture
+def server(model, tmp_path_factory):
+    with worker(model, tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(params=["local", "server"])
+def source(request):
+    remote = request.param == "server"
+    return ["--server", request.getfixturevalue("server").address] if remote else []
+
+
+@pytest.fixture(autouse=True)
+def table(cohort, store, tmp_path, monkeypatch):
+    """In several chunks: ids with leading zeros, and one bad answer on line 7."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
+    for name in ("_CHUNK_ROWS", "_WIDE_CHUNK_ROWS", "_PASS_ROWS"):
+        monkeypatch.setattr(command, name, 32)
+    rows = cohort.head(90).assign(employee_id=[f"{number:04}" for number in range(90)])
+    rows.loc[5, "sex"] = MARKER
+    rows.to_csv("in.csv", index=False)
+    return rows
+
+
+def test_a_row_for_each_row_in_order(table, model, source, capsys):
+    options = ["--effects", "--pmf", "--quantiles", "0.25, 0.975", "--thresholds", "5", "--json"]
+    assert run("predict", "in.csv", "--out", "out.parquet", *options, *source) == 0
+    expected = model.predict(table, effects=True, pmf=True, quantiles=(0.25, 0.975), thresholds=[5])
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected, rtol=0, atol=1e-9)
+    out, err = capsys.readouterr()
+    summary = json.loads(out)
+    assert (summary["version"], summary["rows"], summary["refused"]) == (1, 90, 1)
+    for said in ("not used: absence_days\n", "1 of 90 rows", "row 7, sex: not one", "associations"):
+        assert said in err
+    assert MARKER not in out + err
+
+
+def test_rows_are_told_apart_by_another_id_or_by_their_number(table):
+    table.rename(columns={"employee_id": "Badge"}).to_csv("in.csv", index=False)
+    assert run("predict", "in.csv", "--out", "out.csv") == 0
+    assert pd.read_csv("out.csv")["row"].tolist() == list(range(2, 92))
+    assert run("predict", "in.csv", "--out", "out.csv", "--id", "badge") == 0
+    assert pd.read_csv("out.csv", dtype=str)["Badge"].tolist() == table["employee_id"].tolist()
+
+
+def test_groups_get_totals_and_small_ones_no_figures(table, model, source, capsys):
+    teams = ["007"] * 10 + ["Mill", "office", "mill"] * 15 + ["twice"] * 14 + [None] * 12
+    table = table.assign(team=teams + ["few"] * 9)
+    table.loc[table["team"] == "twice", "employee_id"] = list("abcdefg") * 2
+    table.loc[11, "sex"] = MARKER
+    table.to_csv("in.csv", index=False)
+    assert run("predict", "in.csv", "--by", "Team", "--out", "out.parquet", *source) == 0
+    found = pd.read_parquet("out.parquet").set_index("Team")
+    assert found.index.tolist() == ["007", "Mill", "office", "twice", "", "few"]
+    for label, members in (("Mill", 30), ("office", 14)):
+        rows = table[table["team"].str.lower() == label.lower()]
+        team = forecast_team(model, model.reader.read_table(rows))
+        assert found.loc[label].to_dict() == {
+            "members": members,
+            "refused_members": len(rows) - members,
+            "mean_days": pytest.approx(model.predict(rows)["mean_days"].sum()),
+            "sd_days": team.sd_days,
+            **dict(zip(["q5", "q50", "q95"], team.quantiles.values(), strict=True)),
+            "expected_any": team.expected_any,
+            "expected_ge_10": team.expected_at_least[10],
+            "expected_ge_30": team.expected_at_least[30],
+            "error": "",
+        }
+    causes = {"007": "at least 10", "twice": "same id twice", "": "no Team", "few": "at least 10"}
+    for label, cause in causes.items():
+        assert cause in found.loc[label, "error"]
+        assert found.loc[label].drop("error").isna().all()
+    err = capsys.readouterr().err
+    assert "4 of 6 groups" in err
+    assert "leave out 1 rows" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--out", "./in.csv"], "would overwrite"),
+        (["--out", "link.csv"], "would overwrite"),
+        (["--out", "out.pdf"], "cannot write this extension"),
+        (["--by", "team"], "no column named team"),
+        (["--by", "sex", "--effects"], "leave them out with --by"),
+        (["--quantiles", "90"], "fractions"),
+        (["--thresholds", "1.5"], "days such as"),
+        (["--model", "models:/sickness-absence/2"], "no sickness-absence version 2"),
+        (["--model", "models:/a/1", "--server", "127.0.0.1:1"], "not both"),
+        (["--plaintext"], "for --server"),
+    ],
+)
+def test_a_wrong_command_changes_nothing(options, cause, tmp_path, capsys):
+    os.link("in.csv", "link.csv")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert run("predict", "in.csv", "--out", "out.csv", *options) == 1
+    assert cause in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_late_failure_leaves_the_earlier_output(tmp_path, capsys):
+    with (tmp_path / "in.csv").open("a") as file:
+        file.write("Total" + "," * 24 + "\n")
+    (tmp_path / "out.csv").write_text("earlier")
+    assert run("predict", "in.csv", "--out", "out.csv") == 1
+    assert "totals row" in capsys.readouterr().err
+    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_one_file_never_mixes_versions(server, model, tmp_path, monkeypatch, capsys):
+    def predict_then_swap(*arguments, **options):
+        table = predict(*arguments, **options)
+        server.swap(2, model)
+        return table
+
+    predict = Client.predict
+    monkeypatch.setattr(Client, "predict", predict_then_swap)
+    assert run("predict", "in.csv", "--out", "out.csv", "--server", server.address) == 1
+    assert "from version 1 to 2" in capsys.readouterr().err
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_asking_a_server_imports_no_model_code(server):
+    program = [sys.executable, "-X", "importtime", "-m", "poissa", "predict", "in.csv"]
+    options = ["--out", "out.csv", "--server", server.address]
+    done = subprocess.run(program + options, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "poissa.client" in imported
+    assert not imported & {"mlflow", "scipy", "poissa.model", "poissa.training", "poissa.server"}
