@@ -63,6 +63,18 @@ def test_quantiles_cover_a_known_truth(size, simulated, monkeypatch):
     assert found.sd_days == pytest.approx(totals.std(), rel=0.06)
 
 
+@pytest.mark.parametrize("simulated", [400, 100])
+def test_an_unasked_question_leaves_shared_doubt_about_its_weight(simulated, monkeypatch):
+    monkeypatch.setattr(team, "MAX_SIMULATED_MEMBERS", simulated)
+    model = regression(np.array([1.0, 0.7, 0]), np.diag([0, 0.01, 0]))
+    found = forecast(model, people(400).assign(a=np.nan))
+    # Given w1, each rate is lognormal: its kth moment is exp(k + k² w1² / 2).
+    w1 = stats.norm(0.7, 0.1).ppf((np.arange(9999) + 0.5) / 9999)
+    first, second = np.exp(1 + w1**2 / 2), np.exp(2 + 2 * w1**2)
+    variance = 400**2 * first.var() + 400 * np.mean(first + 1.5 * second - first**2)
+    assert found.sd_days == pytest.approx(np.sqrt(variance), rel=0.1)
+
+
 def test_with_known_weights_the_total_is_a_negative_binomial():
     frame = people(25) * 0
     found = forecast(regression(covariance=np.zeros((3, 3))), frame, quantiles=LEVELS)

@@ -16,6 +16,7 @@ from poissa.model.answers import Answers
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
+from poissa.model.encoding import Gaps, find_gaps
 from poissa.model.forecast import Request
 from poissa.model.model import Model
 from poissa.model.privacy import MIN_PEOPLE
@@ -92,12 +93,13 @@ def _simulate_totals(
         ((np.arange(simulated) + 0.5) * scale).astype(int)
     ]
     batch = Batch(model.questionnaire, model.encoding, members.take(chosen))
+    gaps = list(find_gaps(model.encoding.encode(batch.codes), model.encoding.precision))
     # Systematic sampling gives each component its share of the draws to within one.
     cumulative = np.cumsum([0.0, *(component.weight for component in model.components)])
     counts = np.diff(np.floor(DRAWS * cumulative / cumulative[-1] + rng.random())).astype(int)
     totals, shared = np.hstack(
         [
-            _draw(component, batch, count, rng, with_shared=scale > 1)
+            _draw(component, batch, gaps, count, rng, with_shared=scale > 1)
             for component, count in zip(model.components, counts, strict=True)
             if count
         ]
@@ -111,24 +113,49 @@ def _simulate_totals(
 
 
 def _draw(
-    component: Component, batch: Batch, count: int, rng: np.random.Generator, with_shared: bool
+    component: Component,
+    batch: Batch,
+    gaps: list[Gaps],
+    count: int,
+    rng: np.random.Generator,
+    with_shared: bool,
 ) -> Array:
     """(2, count) the batch's total days, and on request the total expected at each draw."""
     family = component.family
     latents = batch.exposed(family, batch.latents(component))
     own_root = _own_noise_root(component, batch.x, latents.covariance)
+    own_sd = np.maximum(np.linalg.norm(own_root, axis=2).T, 1e-6)[..., None]
     cap = None if batch.cap is None else batch.cap[:, None]
     departures = component.draw_weights(count, rng) - component.mean[:, None]
     moved, _ = component.latents_given(batch.x, departures)
+    widened = _change_in_gap_variance(component, batch.x, gaps, departures)
     drawn = np.zeros((2, count))
     for block in blocks(count, max(1, _BLOCK_CELLS // len(batch))):
         f = latents.mean[..., None] + moved[..., block]
+        sd = np.sqrt(np.maximum(own_sd**2 + widened[..., block], 0))
         if with_shared:
-            drawn[1, block] = family.outcomes(f, batch.max_days, cap)[0].sum(axis=0)
-        f += np.einsum("nab,bns->ans", own_root, rng.standard_normal(f.shape))
+            either_side = family.outcomes(np.stack([f - sd, f + sd], axis=1), batch.max_days, cap)
+            drawn[1, block] = either_side[0].mean(axis=0).sum(axis=0)
+        f += sd / own_sd * np.einsum("nab,bns->ans", own_root, rng.standard_normal(f.shape))
         days = family.sample(f, batch.max_days, rng)
         drawn[0, block] = (days if cap is None else np.minimum(days, cap)).sum(axis=0)
     return drawn
+
+
+def _change_in_gap_variance(
+    component: Component, x: Array, gaps: list[Gaps], departures: Array
+) -> Array:
+    """(L, n, draws), to first order. A draw in which a question matters more widens the latents
+    of everyone who skipped it, which moves their expected days together."""
+    change = np.zeros((len(component.bases), len(x), departures.shape[1]))
+    for group in gaps:
+        nodes = group.nodes(x)
+        for latent, (basis, span) in enumerate(zip(component.bases, component.spans, strict=True)):
+            features = basis.features(np.concatenate(nodes))[0].reshape(*nodes.shape[:2], -1)
+            features -= features.mean(axis=1, keepdims=True)
+            gradient = 2 * np.mean((features @ component.mean[span])[..., None] * features, axis=1)
+            change[latent, group.rows] = gradient @ departures[span]
+    return change
 
 
 def _own_noise_root(component: Component, x: Array, covariance: Array) -> Array:
