@@ -15,7 +15,7 @@ MARKER = "MARKER-31415"
 
 @pytest.fixture(scope="module")
 def pyfunc(tmp_path_factory, empty_database, model):
-    import mlflow
+    import mlflow.pyfunc.scoring_server
 
     uri = f"sqlite:///{shutil.copy(empty_database, tmp_path_factory.mktemp('pyfunc'))}"
     Registry(uri).register(model)
@@ -92,6 +92,7 @@ def test_errors_quote_no_rows(pyfunc, table, caplog):
         lambda: invoke(pyfunc, json.dumps({"inputs": {"sex": [MARKER], "age": [1, 2]}})),
         lambda: invoke(pyfunc, json.dumps({"instances": [{"sex": MARKER}, {"age": 1}]})),
         lambda: invoke(pyfunc, json.dumps({"inputs": [MARKER]})),
+        lambda: invoke(pyfunc, json.dumps({"dataframe_split": split})[:-1]),
         lambda: invoke(pyfunc, json.dumps({"inputs": {"employee_id": [[MARKER], 1]}})),
     ]
     for number, call in enumerate(calls):

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from rich import box
 from rich.table import Column, Table
 
 from poissa.cli.console import AsJson, print_json, results, say, warn
@@ -24,7 +23,7 @@ def models(name: Name = DEFAULT_NAME, as_json: AsJson = False) -> None:
         return
     numbers = [Column(header, justify="right") for header in ("CV MLPD", "rows")]
     model = Column("model", overflow="fold")
-    table = Table("version", "alias", model, *numbers, "created (UTC)", title=name, box=box.SIMPLE)
+    table = Table("version", "alias", model, *numbers, "created (UTC)", box=None, pad_edge=False)
     for info in versions:
         table.add_row(
             str(info.version),

@@ -1,10 +1,14 @@
 """What `mlflow.pyfunc.load_model` and `mlflow models serve` run for a registered version."""
 
+import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.pyfunc import _validate_prediction_input as _validate_for_mlflow
 
 from poissa.errors import InputError
@@ -24,7 +28,17 @@ class Forecaster:
 
 def _load_pyfunc(path: str) -> Forecaster:
     mlflow.pyfunc._validate_prediction_input = _validate  # type: ignore[attr-defined]
+    if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
+        vars(server)["_decode_json_input"] = partial(_decode_json, server._decode_json_input)
     return Forecaster(load_model(path))
+
+
+def _decode_json(decode: Callable[[Any], Any], body: Any) -> Any:
+    """The scoring server's own error repeats a malformed request whole."""
+    try:
+        return decode(body)
+    except MlflowException:
+        raise MlflowException("the request is not a valid JSON object", BAD_REQUEST) from None
 
 
 def _validate(
