@@ -73,9 +73,10 @@ class Trial:
                 if elapsed > seconds and not self.terminated:
                     self.terminated = True
                     self.server.program.process.terminate()
-                while sent < rate * elapsed:
+                # In small bursts, or a generator that fell behind would never read its replies.
+                for _ in range(min(int(rate * elapsed) - sent, 50)):
                     calls.create_task(self.call(sent := sent + 1))
-                await asyncio.sleep(0.005)
+                await asyncio.sleep(0.002)
         return sent
 
     def flood_stream(self) -> None:
@@ -130,6 +131,7 @@ async def run(
     early = statistics.median(trial.megabytes[quarter : 2 * quarter])
     late = statistics.median(trial.megabytes[-quarter:])
     waits = trial.health_seconds
+    print(f"offered {sent / seconds / capacity:.2f} times capacity")
     print(f"calls {dict(trial.outcomes)}; stream replies {trial.streamed:,}")
     print(f"memory {early:.0f} MB in the second quarter, {late:.0f} MB in the last")
     print(f"health median {1e3 * statistics.median(waits):.0f} ms, worst {1e3 * max(waits):.0f} ms")
@@ -137,7 +139,7 @@ async def run(
     plain = {"answered", "RESOURCE_EXHAUSTED", "refused after SIGTERM"}
     report(
         {
-            "the server was overloaded": trial.outcomes["RESOURCE_EXHAUSTED"] > 0,
+            "the load was as planned": sent > 1.9 * capacity * seconds,
             "memory is flat": late < early * (1 + _ALLOWED_GROWTH),
             "health answers in time": max(waits) < _HEALTH_SECONDS,
             "each call is answered or plainly refused": set(trial.outcomes) <= plain
@@ -155,7 +157,7 @@ def main() -> None:
     parser.add_argument("answers", type=Path, help="a CSV with the champion's columns")
     parser.add_argument("--store", required=True, help="an MLflow URI, with an absolute path")
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--records-per-call", type=int, default=1)
+    parser.add_argument("--records-per-call", type=int, default=10)
     arguments = parser.parse_args()
     model, _ = Registry(arguments.store).load()
     records = records_of(pd.read_csv(arguments.answers, nrows=2000), model)

@@ -155,6 +155,12 @@ def test_streamed_records_match_the_table(client, model, cohort):
     assert [effect.question for effect in last.forecast.effects] == ["age"]
 
 
+@pytest.mark.parametrize("record", ["age", {"age": 10**400}, {"sex": "\ud800"}], ids=range(3))
+def test_a_record_that_cannot_be_sent_is_an_input_error(client, record):
+    with pytest.raises(InputError):
+        list(client.stream([record]))
+
+
 def test_leaving_an_endless_stream_ends_its_call(client, server):
     outcomes = client.stream({"age": 20 + n % 40} for n in count())
     assert len(list(islice(outcomes, 5))) == 5

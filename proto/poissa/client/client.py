@@ -10,7 +10,7 @@ import grpc
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from google.protobuf.struct_pb2 import NULL_VALUE
+from google.protobuf.struct_pb2 import NULL_VALUE, Value
 from numpy.typing import NDArray
 
 from poissa.client.arrow import answers_to_arrow, encode_chunks, encode_whole
@@ -194,23 +194,31 @@ class Client:
 
 def make_record(answers: Mapping[str, object]) -> pb.Record:
     """A record from Python, NumPy or pandas values; None, NaN and NA are unanswered."""
+    if not hasattr(answers, "items"):
+        raise InputError("a record is a mapping of questions to answers; for a table use predict")
     record = pb.Record()
     fields = record.answers.fields
     for name, answer in answers.items():
-        value = fields[str(name)]
-        if isinstance(answer, str):
-            value.string_value = answer
-        elif isinstance(answer, bool | np.bool_):
-            value.bool_value = bool(answer)
-        elif isinstance(answer, float | int | numbers.Real):
-            value.number_value = float(answer)
-        elif answer is None or answer is pd.NA or answer is pd.NaT:
-            value.null_value = NULL_VALUE
-        elif pd.api.types.is_list_like(answer):
-            value.list_value.SetInParent()  # the server refuses this record alone
-        else:
-            value.string_value = str(answer)
+        try:
+            _set_value(fields[str(name)], answer)
+        except (OverflowError, UnicodeError):
+            raise InputError(f"{name!a}: too large a number, or not valid Unicode") from None
     return record
+
+
+def _set_value(value: Value, answer: object) -> None:
+    if isinstance(answer, str):
+        value.string_value = answer
+    elif isinstance(answer, bool | np.bool_):
+        value.bool_value = bool(answer)
+    elif isinstance(answer, float | int | numbers.Real):
+        value.number_value = float(answer)
+    elif answer is None or answer is pd.NA or answer is pd.NaT:
+        value.null_value = NULL_VALUE
+    elif pd.api.types.is_list_like(answer):
+        value.list_value.SetInParent()  # the server refuses this record alone
+    else:
+        value.string_value = str(answer)
 
 
 def _options(

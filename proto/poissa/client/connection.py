@@ -98,6 +98,8 @@ def explain(error: grpc.RpcError, address: str) -> PoissaError:
         )
     elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
         message = f"the server at {address} did not answer in time"
+    elif code == grpc.StatusCode.CANCELLED:
+        message = f"the call to {address} was dropped; the server may be overloaded or stopping"
     elif code == grpc.StatusCode.UNIMPLEMENTED:
         message = f"the server at {address} does not offer this call; is it a poissa server?"
     else:

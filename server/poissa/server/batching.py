@@ -1,6 +1,7 @@
 """Scores together the records that wait at the same time, since a batch's cost is mostly fixed."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from poissa.server.served import Served
 from poissa.v1 import absence_pb2 as pb
 
 BATCH_RECORDS = 128  # a call has at most about this many waiting, so calls take turns
+_INTAKE_SHARE = 3  # the longest pause between batches, as a multiple of the last one's time
+_TICK_SECONDS = 0.001
 
 
 @dataclass(eq=False)
@@ -45,7 +48,10 @@ class Batcher:
     async def _run(self) -> None:
         try:
             while jobs := self._next_batch():
+                began = time.monotonic()
                 await self._answer(jobs)
+                if self._waiting:
+                    await _let_calls_in(_INTAKE_SHARE * (time.monotonic() - began))
         finally:
             self._running = None
 
@@ -67,12 +73,14 @@ class Batcher:
         return jobs
 
     async def _answer(self, jobs: list[Job]) -> None:
+        written = [len(job.results) for job in jobs]
         try:
             refused = await asyncio.get_running_loop().run_in_executor(self._thread, _score, jobs)
         except Exception as error:
             if len(jobs) > 1:
                 # One caller's fault must not fail the others.
-                for job in jobs:
+                for job, count in zip(jobs, written, strict=True):
+                    del job.results[count:]
                     await self._answer([job])
             elif not jobs[0].done.cancelled():
                 jobs[0].done.set_exception(error)
@@ -80,6 +88,20 @@ class Batcher:
             for job, count in zip(jobs, refused, strict=True):
                 if not job.done.cancelled():
                     job.done.set_result(count)
+
+
+async def _let_calls_in(seconds: float) -> None:
+    """Leave the interpreter to the event loop for as long as it is busy, up to `seconds`.
+
+    Beside a scoring thread gRPC takes calls in slowly. They would pile up inside it, where they
+    can be neither batched nor refused.
+    """
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        worked = time.thread_time()
+        await asyncio.sleep(_TICK_SECONDS)
+        if time.thread_time() - worked < _TICK_SECONDS / 4:
+            return
 
 
 def _score(jobs: list[Job]) -> list[int]:

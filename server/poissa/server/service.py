@@ -34,7 +34,7 @@ class Service:
         # Tables and groups have their own thread, so that single records never wait behind them.
         self._bulk = ThreadPoolExecutor(1, "bulk")
 
-    def handler(self) -> grpc.GenericRpcHandler:
+    def handlers(self) -> dict[str, Any]:
         """Handlers take and give bytes: a request is parsed only once its caller is known."""
         unary, stream = grpc.unary_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods: dict[str, tuple[Any, Scope, Any]] = {
@@ -45,11 +45,10 @@ class Service:
             "GetModel": (unary, "group", self._get_model),
             "MatchColumns": (unary, "group", self._match_columns),
         }
-        handlers = {
+        return {
             name: kind(self._gate.guard(name, scope, answer))
             for name, (kind, scope, answer) in methods.items()
         }
-        return grpc.method_handlers_generic_handler(SERVICE, handlers)
 
     def close(self) -> None:
         self._batcher.close()

@@ -19,6 +19,9 @@ from poissa.server.settings import Settings
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_concurrent_streams", 512),  # on one connection; a client holds back the rest
+    # Calls that come faster than Python can even refuse them are cancelled by gRPC itself.
+    ("grpc.server.max_pending_requests", 1024),
+    ("grpc.server.max_pending_requests_hard_limit", 1024),
     ("grpc.so_reuseport", 1),
     # Pings find dead peers, whose streams would otherwise count against their limit for good.
     ("grpc.keepalive_time_ms", 60_000),
@@ -38,7 +41,9 @@ class Worker:
         self._gate = Gate(settings, self.security, self.tally)
         self._service = Service(self._gate)
         self._health = health.aio.HealthServicer()
-        self._server = grpc.aio.server(handlers=[self._service.handler()], options=_OPTIONS)
+        self._server = grpc.aio.server(options=_OPTIONS)
+        # Each registered method has its own line inside gRPC, so a flood of one delays no other.
+        self._server.add_registered_method_handlers(SERVICE, self._service.handlers())
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._server)
