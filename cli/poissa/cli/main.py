@@ -13,13 +13,23 @@ import typer
 from typer.core import TyperGroup
 
 from poissa.cli.console import say
+from poissa.cli.evaluate import evaluate
+from poissa.cli.glm import glm
+from poissa.cli.predict import predict
 from poissa.cli.prepare import prepare
+from poissa.cli.serve import serve
+from poissa.cli.train import train
 from poissa.cli.versions import models, promote, rollback
 from poissa.errors import PoissaError
 
 # In the order of `poissa --help`.
 COMMANDS = (
     prepare,
+    train,
+    glm,
+    evaluate,
+    predict,
+    serve,
     models,
     promote,
     rollback,
@@ -58,7 +68,20 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     # MLflow logs tracebacks for failures that are reported here in one line.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
-    app(arguments, prog_name="poissa")
+    # Left to itself, SIGTERM would skip the clean-up of half-written files.
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        app(arguments, prog_name="poissa")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
 
 
 @contextmanager
@@ -67,6 +90,8 @@ def _plain_failures() -> Iterator[None]:
         yield
     except (typer.Exit, typer.Abort, typer.TyperException, BrokenPipeError):
         raise  # typer ends these itself
+    except _Terminated:
+        _fail("terminated", 128 + signal.SIGTERM)
     except KeyboardInterrupt:
         _fail("interrupted", 128 + signal.SIGINT)
     except PoissaError as error:

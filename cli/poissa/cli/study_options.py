@@ -1,0 +1,40 @@
+"""The arguments that name a table and its study, for every command that fits or checks one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from poissa.training import Study
+
+Data = Annotated[Path, typer.Argument(help="A table with a row for each person and period.")]
+StudyFile = Annotated[
+    Path | None, typer.Option("--study", metavar="FILE", help="A study file; flags override it.")
+]
+Response = Annotated[
+    str | None, typer.Option("--response", metavar="COL", help="The column of absence days.")
+]
+Id = Annotated[
+    str | None, typer.Option("--id", metavar="COL", help="The column that tells people apart.")
+]
+Exposure = Annotated[
+    str | None, typer.Option("--exposure", metavar="COL", help="The column of time at risk.")
+]
+Predictors = Annotated[
+    str | None,
+    typer.Option("--predictors", metavar="A,B", help="By default, every suitable column."),
+]
+
+
+def split_names(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+def read_study_table(path: Path, study: "Study") -> "pd.DataFrame":
+    from poissa.tables import ReadOptions, read_table
+
+    options = ReadOptions(**study.file.model_dump())
+    return read_table(path, text_columns=[study.id] if study.id else [], options=options)

@@ -1,0 +1,111 @@
+"""`poissa train`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from poissa.cli.console import AsJson, print_json, results, warn
+from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
+from poissa.cli.leaderboard import print_training
+from poissa.cli.study_options import (
+    Data,
+    Exposure,
+    Id,
+    Predictors,
+    Response,
+    StudyFile,
+    read_study_table,
+    split_names,
+)
+from poissa.cli.versions import Name
+from poissa.registry import DEFAULT_NAME
+
+
+def train(
+    data: Data,
+    response: Response = None,
+    id_column: Id = None,
+    exposure: Exposure = None,
+    predictors: Predictors = None,
+    study_file: StudyFile = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A candidate, as family/structure. Repeat for more."),
+    ] = None,
+    preset: Annotated[
+        Literal["thesis"] | None, typer.Option(help="The analysis of Kahilakoski (2011).")
+    ] = None,
+    max_days: Annotated[int | None, typer.Option(help="The most days possible (366).")] = None,
+    folds: Annotated[int | None, typer.Option(help="Folds of the validation (5).")] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds folds and draws (0).")] = None,
+    name: Name = DEFAULT_NAME,
+    promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Promote against any check.")] = False,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes (one a core).")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the candidates on this Dask cluster.")
+    ] = None,
+    as_json: AsJson = False,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+) -> None:
+    """Compare models on held-out rows, then register the best with its report."""
+    from poissa.cli.training_run import train_and_register
+    from poissa.registry import Registry
+    from poissa.training import read_study
+
+    file = {"encoding": encoding, "separator": separator, "decimal": decimal}
+    study = read_study(
+        study_file,
+        response=response,
+        id=id_column,
+        exposure=exposure,
+        predictors=split_names(predictors),
+        models=model or None,
+        preset=preset,
+        max_days=max_days,
+        seed=seed,
+        validation={"folds": folds},
+        file=file | {"header_row": header_row, "sheet": sheet},
+    )
+    training, registered = train_and_register(
+        read_study_table(data, study),
+        study,
+        Registry(),
+        name,
+        promote=promote,
+        force=force,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    report, validation = f"{registered.files}/report.html", training.model.validation
+    assert validation is not None
+    if registered.not_promoted:
+        warn(f"not promoted: {'; '.join(registered.not_promoted)}. See `poissa promote --help`")
+    if as_json:
+        print_json(
+            {
+                "name": registered.name,
+                "version": registered.version,
+                "alias": registered.alias,
+                "chosen": training.model.name,
+                "cv_mlpd": validation.cv_mlpd,
+                "baseline_mlpd": validation.baseline_mlpd,
+                "gain_se": validation.gain_se,
+                "rows": len(training.data),
+                "candidates": training.leaderboard,
+                "loo_candidates": training.loo_leaderboard,
+                "notes": training.data.notes,
+                "report": report,
+            }
+        )
+        return
+    print_training(training)
+    results.print(
+        f"Registered {registered.name} version {registered.version} as {registered.alias}.\n"
+        f"Report: {report}",
+        soft_wrap=True,
+    )

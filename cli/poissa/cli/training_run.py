@@ -1,0 +1,116 @@
+"""One training run, from a table in memory to a registered version."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from poissa.cli.console import messages, say, warn
+from poissa.errors import PoissaError
+from poissa.model.summary import Validation
+from poissa.registry import Candidate, Registration, Registry, RunRecord
+from poissa.training import Study, Training, train
+from poissa.training.data.dataset import Dataset
+from poissa.training.evaluation import likely_leaks
+from poissa.training.report import write_report
+
+
+def train_and_register(
+    frame: pd.DataFrame,
+    study: Study,
+    registry: Registry,
+    name: str,
+    *,
+    promote: bool = False,
+    force: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> tuple[Training, Registration]:
+    columns = ("Comparing candidates", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)
+    task = bar.add_task("", total=None)
+    # Opening the store takes seconds, so it goes on beside the fits, and its failure ends them.
+    with ThreadPoolExecutor(1) as background, bar:
+        opening = []
+
+        def on_data(data: Dataset) -> None:
+            opening.append(background.submit(registry.prepare, name))
+            for note in data.notes:
+                say(note)
+            for leak in likely_leaks(data):
+                warn(leak)
+
+        def on_progress(done: int, planned: int) -> None:
+            bar.update(task, completed=done, total=planned)
+            if opening[0].done():
+                opening[0].result()
+
+        training = train(
+            frame,
+            study,
+            workers=workers,
+            scheduler=scheduler,
+            progress=on_progress,
+            on_data=on_data,
+        )
+        opening[0].result()
+    validation = training.model.validation
+    assert validation is not None
+    # LOO flatters, so a model that it chose has to earn promotion by its refitted figure.
+    held_back = (
+        _trails_champion(registry, name, validation)
+        if promote and training.loo_leaderboard and not force
+        else ()
+    )
+    with TemporaryDirectory() as folder:
+        write_report(training, Path(folder))
+        record = _record(training, validation, Path(folder))
+        registration = registry.register(
+            training.model, record, name=name, promote=promote and not held_back, force=force
+        )
+    return training, replace(registration, not_promoted=held_back or registration.not_promoted)
+
+
+def _trails_champion(registry: Registry, name: str, new: Validation) -> tuple[str, ...]:
+    try:
+        old = registry.load(f"models:/{name}@champion")[0].validation
+    except PoissaError:
+        return ()
+    if old is None or new.cv_mlpd - new.baseline_mlpd >= old.cv_mlpd - old.baseline_mlpd:
+        return ()
+    return ("its refitted gain over the baseline is smaller than the champion's",)
+
+
+def _record(training: Training, validation: Validation, report_folder: Path) -> RunRecord:
+    study, data = training.study, training.data
+    digest = hashlib.sha256(repr(data.questionnaire.names).encode())
+    for values in (data.y, data.answers.exposure, *data.answers.codes.T):
+        digest.update(np.ascontiguousarray(values, dtype=float).data)
+    figures = ("cv_mlpd", "mse", "gain", "gain_se", "behind", "behind_se", "weight", "seconds")
+    candidates = {
+        row.name: Candidate(row.name, row.status, {"loo_mlpd": row.cv_mlpd, "loo_mse": row.mse})
+        for row in training.loo_leaderboard
+    }
+    for row in training.leaderboard:
+        loo = candidates[row.name].metrics if row.name in candidates else {}
+        metrics = {**loo, **{figure: getattr(row, figure) for figure in figures}}
+        candidates[row.name] = Candidate(row.name, row.status, metrics)
+    return RunRecord(
+        parameters={
+            "chosen": training.model.name,
+            "rows": len(data),
+            "predictors": ", ".join(data.questionnaire.names),
+            "validation": validation.method,
+            **study.model_dump(include={"response", "exposure", "max_days", "preset", "seed"}),
+            **study.fitting.model_dump(),
+        },
+        metrics={key: getattr(validation, key) for key in ("cv_mlpd", "baseline_mlpd", "gain_se")},
+        fingerprint=digest.hexdigest(),
+        candidates=list(candidates.values()),
+        report_folder=report_folder,
+    )
