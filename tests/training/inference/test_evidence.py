@@ -138,3 +138,11 @@ def test_hyperparameter_draws_follow_their_posterior():
     assert grid[density.argmax()] == mode.theta[0]
     assert draws.mean() == pytest.approx(mean, abs=0.3 * sd)
     assert draws.std() == pytest.approx(sd, rel=0.25)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("family", ["hurdle-negbin", "zinb"])
+def test_gradient_with_tempered_curvature(family, form):
+    evidence = evidence_for(family, "matern52", form)
+    tempered = replace(evidence, engine=replace(evidence.engine, negative_share=0.25))
+    assert_gradient_matches_differences(tempered)

@@ -16,6 +16,7 @@ from poissa.training.hyperparameters import Space
 from poissa.training.inference.dense import DenseCovariance
 from poissa.training.inference.evidence import ENGINES, Evidence, State
 from poissa.training.inference.integrate import sample_hyperparameters
+from poissa.training.inference.laplace import Laplace
 from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.optimise import maximise
 from poissa.training.prior_sets import family_belief
@@ -44,12 +45,10 @@ def fit_part(
     imputation: int = 0,
 ) -> PartFit:
     """`offset` is (L, n) for all rows of the design."""
-    people = design.data.people[part.rows]
+    people, response = design.data.people[part.rows], design.data.questionnaire.response
     if count_people(people) < MIN_PEOPLE:
         raise FitError(f"one of the family's parts has fewer than {MIN_PEOPLE} people")
-    likelihood = part.likelihood.with_shape(
-        part.y, people, design.data.questionnaire.response.max_days
-    )
+    likelihood = part.likelihood.with_shape(part.y, people, response.max_days)
     rng = np.random.default_rng([design.seed, imputation])
     order = rng.permutation(len(people)) if len(people) > CHUNK_ROWS else np.arange(len(people))
     first, *later = (
@@ -60,33 +59,25 @@ def fit_part(
     beliefs = {
         name: family_belief(settings.priors, likelihood, name) for name in likelihood.parameters
     }
-    space = Space(likelihood, beliefs, structure)
-    engine = ENGINES[settings.inference](first.y, offset[:, first.rows])
-    evidence = Evidence(space, engine, LowRankCovariance, design.inputs(first.rows, imputation))
-    guess = (
-        engine.offset
-        - engine.offset.mean(axis=1, keepdims=True)
-        + likelihood.start(first.y)[:, None]
+    evidence = Evidence(
+        Space(likelihood, beliefs, structure),
+        Laplace(first.y, offset[:, first.rows]),
+        LowRankCovariance,
+        design.inputs(first.rows, imputation),
     )
-    state, spread = evidence.at(space.start, guess), space.spread(len(first.y))
     has_process = any(isinstance(prior.term, Process) for prior in structure)
-    if has_process and len(order) <= settings.exact_rows:
-        # The low-rank fit is far cheaper, and leaves the exact one a few steps to take.
-        state, spread = maximise(evidence, state, spread, 10 * _TOLERANCE)
-        evidence = replace(evidence, make_prior=DenseCovariance)
-        state = evidence.at(state.theta, state.posterior)
-    state, spread = maximise(evidence, state, spread, _TOLERANCE)
+    exact = has_process and len(order) <= settings.exact_rows
+    evidence, state, spread = _find_mode(evidence, exact, settings.inference)
 
     def compact(state: State) -> Component:
         mean, covariance = state.posterior.factor.weights(state.posterior.a)
         for chunk in later:
             # One chunk's posterior is the next one's prior, so memory does not grow with n.
-            prior = LowRankCovariance(
-                state.bases, design.inputs(chunk.rows, imputation), covariance
-            )
+            x = design.inputs(chunk.rows, imputation)
+            prior = LowRankCovariance(state.bases, x, covariance)
             expected = offset[:, chunk.rows] + prior.from_weights(mean)
-            update = replace(engine, y=chunk.y, offset=expected)
-            posterior = update.approximate(state.likelihood, prior, expected)
+            engine = replace(evidence.engine, y=chunk.y, offset=expected)
+            posterior = engine.approximate(state.likelihood, prior, expected)
             change, covariance = posterior.factor.weights(posterior.a)
             mean = mean + change
         return Component(1.0, state.likelihood, state.bases, mean, covariance)
@@ -96,3 +87,26 @@ def fit_part(
         states = sample_hyperparameters(evidence, state, spread, HYPERPARAMETER_DRAWS, rng)
     cavities = Latents(*state.posterior.cavities())
     return PartFit(tuple(map(compact, states)), first.rows, cavities, state.posterior.log_evidence)
+
+
+def _find_mode(evidence: Evidence, exact: bool, inference: str) -> tuple[Evidence, State, Array]:
+    """Low-rank Laplace is by far the cheapest, and leaves a dearer method few steps to take."""
+    y, offset, space = evidence.engine.y, evidence.engine.offset, evidence.space
+    final = replace(
+        evidence,
+        engine=ENGINES[inference](y, offset),
+        make_prior=DenseCovariance if exact else LowRankCovariance,
+    )
+    level = space.build(space.start)[0].start(y) - offset.mean(axis=1)
+    theta, latents, spread = space.start, offset + level[:, None], space.spread(len(y))
+    stages = [(evidence, 10 * _TOLERANCE)] * (exact or inference != "laplace")
+    for stage, tolerance in (*stages, (final, _TOLERANCE)):
+        try:
+            state, spread = maximise(stage, stage.at(theta, latents), spread, tolerance)
+        except FitError:
+            if not isinstance(stage.engine, Laplace):
+                raise
+            stage = replace(stage, engine=replace(stage.engine, negative_share=0.25))
+            state, spread = maximise(stage, stage.at(theta, latents), spread, tolerance)
+        theta, latents = state.theta, state.posterior.mean
+    return stage, state, spread

@@ -30,13 +30,13 @@ def _around(mean: float, sd: float, mean_sd: float = 0.0) -> Belief:
 # Each predictor's hyperparameter is pulled towards those of the other predictors.
 POOLED: dict[str, Belief] = {
     "constant": Belief(None, 10.0),
-    "linear": _around(-3.5, 1.0, 1.5),
-    "spline": _around(-5.5, 1.0, 1.5),
-    "length_scale": _around(1.3, 0.3, 0.7),
-    "magnitude": _around(-1.5, 1.5),
+    "linear": _around(-3.5, 0.8, 1.5),
+    "spline": _around(-7.0, 1.0, 1.2),
+    "length_scale": _around(1.0, 0.4, 0.6),
+    "magnitude": _around(-1.0, 1.2),
     "weight": _around(-2.5, 0.7, 1.5),
     "dispersion": _around(0.0, 1.5),
-    "stretch": _around(0.0, 0.5),
+    "stretch": _around(0.0, 0.25),
 }
 
 # Kahilakoski (2011), appendix A; where it is silent, the defaults of GPstuff 4.7.

@@ -129,7 +129,7 @@ class Likelihood(Family):
 
     def _table(self, max_days: int) -> Table:
         if max_days not in self._tables:
-            self._tables[max_days] = Table(lambda f: self.probabilities(f, max_days))
+            self._tables[max_days] = Table(lambda f: self.probabilities(f, max_days), max_days)
         return self._tables[max_days]
 
     @cached_property

@@ -10,16 +10,17 @@ from poissa.model.arrays import Array
 
 _LOWEST, _HIGHEST, _STEP = -16.0, 12.0, 1 / 80
 _GRID = np.arange(_LOWEST, _HIGHEST + _STEP / 2, _STEP)
+_CHUNK = 128
 _REACH = 6.5  # standard deviations covered on each side
 _WIDEST = 6.0  # a latent sd that already spans the grid
 
 
 class Table:
-    def __init__(self, probabilities: Callable[[Array], Array]) -> None:
-        self._pmf = np.concatenate([probabilities(f) for f in np.array_split(_GRID, 16)])
-        beyond = 1 - self._pmf[:, :-1].sum(axis=1)
-        # Under 1e-12 the difference is rounding, and the last day's own mass is nearer the truth.
-        self._pmf[:, -1] = np.where(beyond > 1e-12, beyond, self._pmf[:, -1])
+    def __init__(self, probabilities: Callable[[Array], Array], max_days: int) -> None:
+        self._probabilities = probabilities
+        # Rows are filled when first needed: scoring a fold touches few of them.
+        self._rows = np.empty((len(_GRID), max_days + 1))
+        self._unfilled = set(range(0, len(_GRID), _CHUNK))
 
     def integrate(self, mean: Array, sd: Array, max_step: float) -> Array:
         """(n, days) pmfs averaged over N(mean, sd²) by the trapezoid rule.
@@ -38,8 +39,11 @@ class Table:
         rows = first[owner] + np.arange(len(owner)) * stride[owner]
         weights = np.exp(-0.5 * ((rows - centre[owner]) / spread[owner]) ** 2)
         weights /= np.bincount(owner, weights)[owner]
-        rule = (weights, np.clip(rows, 0, len(_GRID) - 1), np.concatenate([[0], ends]))
-        return np.asarray(csr_array(rule, shape=(len(mean), len(_GRID))) @ self._pmf)
+        np.clip(rows, 0, len(_GRID) - 1, out=rows)
+        if self._unfilled:
+            self._fill(int(rows.min()), int(rows.max()))
+        rule = (weights, rows, np.concatenate([[0], ends]))
+        return np.asarray(csr_array(rule, shape=(len(mean), len(_GRID))) @ self._rows)
 
     def outcomes(self, f: Array, cap: Array | None) -> Array:
         """(2, ...) expected days and P(any absence), interpolated between grid rows."""
@@ -63,6 +67,20 @@ class Table:
         row, days = position.astype(np.intp), self._pmf.shape[1]
         found = np.searchsorted(self._stacked_cdfs, row + rng.random(f.shape), side="right")
         return np.asarray(np.clip(found - row * days, 0, days - 1))
+
+    def _fill(self, first: int, last: int) -> None:
+        for start in self._unfilled.intersection(range(first - first % _CHUNK, last + 1, _CHUNK)):
+            pmf = self._probabilities(_GRID[start : start + _CHUNK])
+            beyond = 1 - pmf[:, :-1].sum(axis=1)
+            # Under 1e-12 that is rounding, and the last day's own mass is nearer the truth.
+            pmf[:, -1] = np.where(beyond > 1e-12, beyond, pmf[:, -1])
+            self._rows[start : start + _CHUNK] = pmf
+            self._unfilled.discard(start)
+
+    @cached_property
+    def _pmf(self) -> Array:
+        self._fill(0, len(_GRID) - 1)
+        return self._rows
 
     @cached_property
     def _outcome_lines(self) -> list[tuple[Array, Array]]:

@@ -55,6 +55,7 @@ class Posterior:
     a: Array
     mean: Array  # f, with the offset
     log_evidence: float
+    newton: Factor | None = None  # with the true curvature, where `factor` has a tempered one
 
     def cavities(self) -> tuple[Array, Array]:
         """Each row's latent mean and covariance without that row (Vehtari et al. 2016)."""

@@ -28,6 +28,9 @@ class Laplace:
     y: Array
     offset: Array  # (L, n) the latents' prior mean
     tolerance: float = 1e-4  # on the largest remaining change in a latent value
+    # Under 1, only this share of any negative curvature counts. Where a mode is about to vanish
+    # the plain approximation's variance and evidence go to infinity; the tempered one's do not.
+    negative_share: float = 1.0
 
     def approximate(
         self, likelihood: Likelihood, prior: Covariance, near: Posterior | Array
@@ -59,7 +62,12 @@ class Laplace:
             raise FitError("the search for the latent values' mode did not converge")
         if not np.array_equal(factor.curvature, -point.jet.second):
             raise FitError("the search for the latent values' mode ended at a saddle point")
-        return Posterior(factor, point.a, point.f, point.objective - factor.log_determinant / 2)
+        newton = None
+        if self.negative_share < 1:
+            newton = factor
+            factor = prior.factor(rowwise.temper(factor.curvature, self.negative_share))
+        log_evidence = point.objective - factor.log_determinant / 2
+        return Posterior(factor, point.a, point.f, log_evidence, newton)
 
     def gradients(
         self, likelihood: Likelihood, prior: Covariance, posterior: Posterior
@@ -67,9 +75,12 @@ class Laplace:
         """Of the log evidence, in the terms' and in the likelihood's log hyperparameters."""
         count = len(posterior.a)
         jet = likelihood.jet(self.y, posterior.mean, parameters=True)
+        marginals, newton = posterior.factor.marginals(), posterior.newton or posterior.factor
+        if posterior.newton:
+            marginals = rowwise.temper_pullback(newton.curvature, self.negative_share, marginals)
         # How the log determinant changes with each latent and parameter, and so as the mode moves.
-        through_curvature = np.einsum("abn,abvn->vn", posterior.factor.marginals(), jet.third) / 2
-        u = posterior.factor.solve(through_curvature[:count])
+        through_curvature = np.einsum("abn,abvn->vn", marginals, jet.third) / 2
+        u = newton.solve(through_curvature[:count])
         of_likelihood = (jet.first[count:] + through_curvature[count:]).sum(axis=1)
         if len(of_likelihood):
             of_likelihood += np.einsum("an,apn->p", prior.times(u), jet.second[:count, count:])
@@ -94,4 +105,4 @@ def _ascent_factor(prior: Covariance, curvature: Array) -> Factor:
     try:
         return prior.factor(curvature)
     except NotPositiveDefinite:
-        return prior.factor(rowwise.absolute(curvature))
+        return prior.factor(rowwise.temper(curvature, -1.0))

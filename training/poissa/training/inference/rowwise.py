@@ -51,7 +51,16 @@ def eigen(symmetric: Array) -> tuple[Array, Array]:
     return values.T, vectors.transpose(1, 2, 0)
 
 
-def absolute(symmetric: Array) -> Array:
-    """The matrices with each eigenvalue made positive."""
+def temper(symmetric: Array, share: float) -> Array:
+    """The matrices with each negative eigenvalue multiplied by `share`."""
     values, vectors = eigen(symmetric)
-    return product(vectors * np.abs(values), vectors.swapaxes(0, 1))
+    return product(vectors * np.where(values < 0, share * values, values), vectors.swapaxes(0, 1))
+
+
+def temper_pullback(symmetric: Array, share: float, adjoint: Array) -> Array:
+    """The gradient of sum(adjoint × temper(symmetric)), by the Daleckii-Krein formula."""
+    values, vectors = eigen(symmetric)
+    slopes = np.where(values < 0, share, 1.0)
+    rise, run = (slopes * values)[:, None] - slopes * values, values[:, None] - values
+    divided = np.where(slopes[:, None] == slopes, slopes, rise / np.where(run == 0, 1, run))
+    return sandwich(vectors, divided * sandwich(vectors.swapaxes(0, 1), adjoint))
