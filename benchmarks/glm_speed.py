@@ -1,0 +1,135 @@
+"""The six GLMs on a table resampled to 100,000 rows: poissa beside R and statsmodels.
+
+Usage: python benchmarks/glm_speed.py nhis2017_workloss.csv [--peers-python PYTHON] [--no-peers]
+
+Times are CPU seconds on one thread, from a table in memory to the fit; "matrix" is the share spent
+on making the model matrix. poissa and statsmodels repeat a fit for 2 seconds and give the fastest;
+R runs once. Each peer fit is one process with a time limit.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import numpy as np
+import pandas as pd
+
+from poissa.training.glm import COUNT_FAMILIES, fit_glms
+from poissa.training.glm.matrix import model_matrix
+from poissa.training.study import Study
+
+RESPONSE = "absence_days"
+NOT_PREDICTORS = [
+    *("person_id", "self_rated_health", "months_worked"),
+    *("occupation", "industry", "region", "survey_weight"),
+]
+
+R = """
+arguments <- commandArgs(TRUE)
+d <- read.csv(arguments[1], stringsAsFactors = TRUE)
+suppressMessages({library(MASS); library(pscl)})
+f <- absence_days ~ .
+used <- system.time(fit <- switch(arguments[2],
+  poisson = glm(f, poisson, d),
+  negbin = glm.nb(f, d),
+  `hurdle-poisson` = hurdle(f, d, dist = "poisson"),
+  `hurdle-negbin` = hurdle(f, d, dist = "negbin"),
+  zip = zeroinfl(f, d, dist = "poisson"),
+  zinb = zeroinfl(f, d, dist = "negbin")))
+cat(used[[1]] + used[[2]], NaN, format(as.numeric(logLik(fit)), digits = 12))
+"""
+
+STATSMODELS = """
+import sys, time
+import pandas as pd, statsmodels.api as sm
+from statsmodels.discrete import truncated_model as truncated
+table, family = pd.read_csv(sys.argv[1]), sys.argv[2]
+y = table.pop("absence_days").to_numpy()
+some = y > 0
+models = {
+    "poisson": lambda: [sm.Poisson(y, x)],
+    "negbin": lambda: [sm.NegativeBinomial(y, x)],
+    "hurdle-poisson": lambda: [sm.Logit(some, x), truncated.TruncatedLFPoisson(y[some], x[some])],
+    "hurdle-negbin": lambda: [
+        sm.Logit(some, x), truncated.TruncatedLFNegativeBinomialP(y[some], x[some])
+    ],
+    "zip": lambda: [sm.ZeroInflatedPoisson(y, x, exog_infl=x)],
+    "zinb": lambda: [sm.ZeroInflatedNegativeBinomialP(y, x, exog_infl=x)],
+}[family]
+runs = []
+while sum(run[0] for run in runs) < 2:
+    began = time.process_time()
+    x = sm.add_constant(pd.get_dummies(table, drop_first=True).to_numpy(float))
+    matrix = time.process_time() - began
+    loglik = sum(model.fit(maxiter=500, disp=0).llf for model in models())
+    runs.append((time.process_time() - began, matrix, loglik))
+print(*min(runs))
+"""
+
+
+def run_peer(command: list[str], limit: float) -> list[float]:
+    """Seconds, seconds for the matrix, and log-likelihood; NaN if it failed or ran out of time."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=limit, check=True)
+    except subprocess.SubprocessError as error:
+        print(f"{command[0]}, {command[-1]}: {type(error).__name__}", file=sys.stderr)
+        return [np.nan] * 3
+    return [float(number) for number in done.stdout.split()[-3:]]
+
+
+def fastest(work: Callable[[], Any]) -> tuple[float, Any]:
+    times = []
+    while sum(times) < 2:
+        began = time.process_time()
+        result = work()
+        times.append(time.process_time() - began)
+    return min(times), result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--peers-python", default=sys.executable, help="one with statsmodels")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--limit", type=float, default=90, help="seconds for each peer fit")
+    arguments = parser.parse_args()
+
+    complete = pd.read_csv(arguments.data).drop(columns=NOT_PREDICTORS).dropna()
+    frame = complete.sample(arguments.rows, replace=True, random_state=arguments.seed)
+    peers = {"R": ["Rscript", "-e", R], "statsmodels": [arguments.peers_python, "-c", STATSMODELS]}
+    study = Study(response=RESPONSE)
+    matrix = fastest(partial(model_matrix, frame, study))[0]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        frame.to_csv(path, index=False)
+        for family in COUNT_FAMILIES:
+            seconds, ours = fastest(partial(fit_glms, frame, study, families=[family]))
+            fit = ours.models[0]
+            rows.append((family, "poissa", seconds, matrix, fit.loglik, fit.status))
+            for name, command in () if arguments.no_peers else peers.items():
+                theirs = run_peer([*command, str(path), family], arguments.limit)
+                rows.append((family, name, *theirs, ""))
+    columns = ["family", "program", "seconds", "matrix", "loglik", "status"]
+    table = pd.DataFrame(rows, columns=columns)
+    print(table.to_string(index=False, float_format="{:.3f}".format))
+    together = fastest(partial(fit_glms, frame, study))[0]
+    print(f"All six in one call: {together:.2f} s")
+    if not arguments.no_peers:
+        total = table.query("program == 'R'")["seconds"].sum(skipna=False)
+        print(f"R: {total:.1f} s, {total / together:.1f} times as long")
+
+
+if __name__ == "__main__":
+    main()

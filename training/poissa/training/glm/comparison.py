@@ -1,0 +1,107 @@
+"""Every family on every set of predictors, and the choice among them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from poissa.errors import InputError
+from poissa.model.privacy import MIN_PEOPLE, count_people
+from poissa.training.glm.fitter import Fitter
+from poissa.training.glm.matrix import ModelMatrix, model_matrix
+from poissa.training.glm.results import INTERCEPT, Finding, GlmFit, GlmTable
+from poissa.training.study import Study, make_study
+
+COUNT_FAMILIES = ("poisson", "negbin", "hurdle-poisson", "hurdle-negbin", "zip", "zinb")
+_OFFERED = (*COUNT_FAMILIES, "bernoulli")
+
+
+def fit_glms(
+    frame: pd.DataFrame,
+    study: Study | None = None,
+    *,
+    families: Sequence[str] = COUNT_FAMILIES,
+    **settings: Any,
+) -> GlmTable:
+    """Fit each family to the complete rows. `settings` are the study's: response, exposure, ..."""
+    families = list(dict.fromkeys(families))
+    if not families or not set(families) <= set(_OFFERED):
+        raise InputError(f"family: choose from {', '.join(_OFFERED)}")
+    study = study.updated(**settings) if study else make_study({}, **settings)
+    matrix = model_matrix(frame, study)
+    fits: list[GlmFit] = []
+    # Trial steps may overflow; the climb rejects them. Threads only slow matrices this narrow.
+    with np.errstate(all="ignore"), threadpool_limits(1):
+        for groups, predictors in _predictor_sets(matrix, study):
+            chosen = np.array([term.predictor in predictors for term in matrix.terms], dtype=bool)
+            fits += map(Fitter(matrix, chosen, groups).fit, families)
+    best = _choose(fits)
+    return GlmTable(
+        response=matrix.response,
+        rows=len(matrix.y),
+        dropped_rows=len(frame) - len(matrix.y),
+        predictors=tuple(matrix.groups),
+        models=tuple(fits[-len(families) :]),
+        increments=tuple(fits) if len(fits) > len(families) else (),
+        best=best,
+        notes=(*matrix.notes, *_notes(matrix, fits, best)),
+    )
+
+
+def _predictor_sets(
+    matrix: ModelMatrix, study: Study
+) -> list[tuple[tuple[str, ...] | None, set[str]]]:
+    """No group, the first that the study mentions, the first two, ..., the ungrouped last."""
+    if not any(matrix.groups.values()):
+        return [(None, set(matrix.groups))]
+    declared = dict.fromkeys(column.group for column in study.columns.values() if column.group)
+    order = [group for group in (*declared, "") if group in matrix.groups.values()]
+    return [
+        (
+            tuple(group or "others" for group in order[:count]),
+            {name for name, group in matrix.groups.items() if group in order[:count]},
+        )
+        for count in range(len(order) + 1)
+    ]
+
+
+def _comparable(fits: list[GlmFit]) -> list[GlmFit]:
+    counts = [fit for fit in fits if fit.family != "bernoulli"]
+    return [fit for fit in counts or fits if np.isfinite(fit.aic)]
+
+
+def _choose(fits: list[GlmFit]) -> GlmFit | None:
+    return min(_comparable(fits), key=lambda fit: (not _is_readable(fit), fit.aic), default=None)
+
+
+def _is_readable(fit: GlmFit) -> bool:
+    """Whether it has one answer. A few separated levels leave the other ratios sound."""
+    findings = {problem.finding for problem in fit.problems}
+    if findings & {Finding.SEVERAL_OPTIMA, Finding.NOT_CONVERGED}:
+        return False
+    slopes = [c for c in fit.coefficients if c.term.predictor != INTERCEPT]
+    return Finding.SEPARATION not in findings or all(
+        np.mean([np.isfinite(c.estimate) for c in slopes if c.part == part]) >= 0.5
+        for part in {c.part for c in slopes}
+    )
+
+
+def _notes(matrix: ModelMatrix, fits: list[GlmFit], best: GlmFit | None) -> list[str]:
+    notes = []
+    families = {fit.family for fit in fits}
+    if count_people(matrix.people) < len(matrix.y):
+        notes.append("Some people have several rows, so the intervals are likely too narrow.")
+    if matrix.log_exposure is not None and families - {"poisson", "negbin"}:
+        notes.append("Exposure is a log offset on the count parts; the zero parts do not use it.")
+    if "bernoulli" in families and len(families) > 1:
+        notes.append("bernoulli fits only whether there is absence: its AIC is not comparable.")
+    if rare := dict.fromkeys(term.predictor for term in matrix.terms if term.rare):
+        notes.append(
+            f"Ratios that rest on fewer than {MIN_PEOPLE} people are fitted but not shown, "
+            f"in {', '.join(rare)}."
+        )
+    if best and any(fit.aic < best.aic for fit in _comparable(fits)):
+        notes.append("A fit with a lower AIC was passed over: it has no single, finite answer.")
+    return notes
