@@ -17,7 +17,7 @@ from poissa.model.encoding import Encoding
 from poissa.model.forecast import Forecasts, Request
 from poissa.model.questionnaire import Questionnaire
 from poissa.model.stored import stored
-from poissa.model.summary import Comparison, Validation
+from poissa.model.summary import Comparison, Estimate, Validation
 
 _BLOCK_ROWS = 512
 
@@ -33,6 +33,7 @@ class Model:
     validation: Validation | None = None
     comparisons: tuple[Comparison, ...] = ()
     drift: DriftReference | None = None
+    estimates: tuple[Estimate, ...] = ()
 
     @cached_property
     def reader(self) -> AnswerReader:

@@ -32,3 +32,15 @@ class Comparison:
     low95: float
     high95: float
     typical_change: float  # two standard deviations of a number, else 1: makes sizes comparable
+
+
+@stored("estimate")
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted parameter, such as a dispersion or a group's sd, with any 95% credible interval."""
+
+    section: str  # the heading that it is shown under
+    name: str
+    mean: float
+    low: float | None = None
+    high: float | None = None
