@@ -87,5 +87,5 @@ class Space:
         pieces = [b.belief.prior.spread(b.size) for b, _ in self._blocks if b.belief.prior]
         spread = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
         own = np.arange(len(spread) - self._own_size, len(spread))
-        spread[own, own] = 5 / (rows + 5)
+        spread[own, own] = 2 / (rows + 2)
         return spread

@@ -1,5 +1,6 @@
 """Fitting one factor of a likelihood: its hyperparameters, then its weights on all of its rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +26,8 @@ from poissa.training.study import FittingSettings
 
 CHUNK_ROWS = 30_000  # the hyperparameters are learned on one chunk; the others update the weights
 HYPERPARAMETER_DRAWS = 10
-_TOLERANCE = 0.01  # nats of log posterior
+_TOLERANCE = 0.01  # nats of log posterior, for each thousand rows
+_PILOT_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,15 @@ def _find_mode(evidence: Evidence, exact: bool, inference: str) -> tuple[Evidenc
     )
     level = space.build(space.start)[0].start(y) - offset.mean(axis=1)
     theta, latents, spread = space.start, offset + level[:, None], space.spread(len(y))
-    stages = [(evidence, 10 * _TOLERANCE)] * (exact or inference != "laplace")
-    for stage, tolerance in (*stages, (final, _TOLERANCE)):
+    if len(y) > _PILOT_ROWS:
+        # A pilot fit to every few rows finds the neighbourhood of the mode at a small cost.
+        engine = replace(evidence.engine, y=y[::5], offset=offset[:, ::5])
+        with suppress(FitError):
+            pilot = replace(evidence, engine=engine, x=evidence.x[::5])
+            theta = _find_mode(pilot, False, "laplace")[1].theta
+    fine = _TOLERANCE * max(1, len(y) / 1000)
+    stages = [(evidence, 10 * fine)] * (exact or inference != "laplace")
+    for stage, tolerance in (*stages, (final, fine)):
         try:
             state, spread = maximise(stage, stage.at(theta, latents), spread, tolerance)
         except FitError:

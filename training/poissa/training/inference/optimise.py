@@ -11,7 +11,7 @@ from poissa.model.arrays import Array
 from poissa.training.inference.evidence import Evidence, State
 
 _MAX_ITERATIONS = 400
-_LONGEST_STEP = 2.0  # in any one logarithm
+_LONGEST_STEP = (0.5, 2.0)  # in any one logarithm: twice the last step, within these limits
 _STALLED_GAIN = 1.0  # in nats: a mode that rounding or a fold in the evidence hides is this close
 
 
@@ -25,12 +25,14 @@ def maximise(
     if not len(state.theta):
         return state, spread
     gradient, first_guess, restarted = evidence.gradient(state), spread, False
+    longest = _LONGEST_STEP[0]
     for _ in range(_MAX_ITERATIONS):
         direction = spread @ gradient
         gain = float(gradient @ direction) / 2
         if gain < tolerance:
             return state, spread
-        better = _line_search(evidence, state, gradient, direction)
+        step = direction * min(1.0, longest / np.abs(direction).max())
+        better = _line_search(evidence, state, gradient, step)
         if better is None:
             if gain < _STALLED_GAIN:
                 return state, spread
@@ -40,14 +42,12 @@ def maximise(
             continue
         new_gradient = evidence.gradient(better)
         spread = _updated(spread, better.theta - state.theta, gradient - new_gradient)
+        longest = np.clip(2 * np.abs(better.theta - state.theta).max(), *_LONGEST_STEP)
         state, gradient = better, new_gradient
     raise FitError("the hyperparameters did not converge")
 
 
-def _line_search(
-    evidence: Evidence, start: State, gradient: Array, direction: Array
-) -> State | None:
-    step = direction * min(1.0, _LONGEST_STEP / np.abs(direction).max())
+def _line_search(evidence: Evidence, start: State, gradient: Array, step: Array) -> State | None:
     for _ in range(10):
         slope = float(gradient @ step)
         try:
