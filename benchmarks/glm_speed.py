@@ -4,11 +4,12 @@ Usage: python benchmarks/glm_speed.py nhis2017_workloss.csv [--peers-python PYTH
 
 Times are CPU seconds on one thread, from a table in memory to the fit; "matrix" is the share spent
 on making the model matrix. poissa and statsmodels repeat a fit for 2 seconds and give the fastest;
-R runs once. Each peer fit is one process with a time limit.
+R runs once. Each peer fit is one process with a limit on its CPU time.
 """
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -76,12 +77,12 @@ print(*min(runs))
 """
 
 
-def run_peer(command: list[str], limit: float) -> list[float]:
+def run_peer(command: list[str], limit: int) -> list[float]:
     """Seconds, seconds for the matrix, and log-likelihood; NaN if it failed or ran out of time."""
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=limit, check=True)
-    except subprocess.SubprocessError as error:
-        print(f"{command[0]}, {command[-1]}: {type(error).__name__}", file=sys.stderr)
+    limited = partial(resource.setrlimit, resource.RLIMIT_CPU, (limit, limit))
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limited)
+    if done.returncode:
+        print(f"{command[0]}, {command[-1]}: ended with {done.returncode}", file=sys.stderr)
         return [np.nan] * 3
     return [float(number) for number in done.stdout.split()[-3:]]
 
@@ -102,7 +103,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers-python", default=sys.executable, help="one with statsmodels")
     parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--limit", type=float, default=90, help="seconds for each peer fit")
+    parser.add_argument("--limit", type=int, default=90, help="CPU seconds for each peer fit")
     arguments = parser.parse_args()
 
     complete = pd.read_csv(arguments.data).drop(columns=NOT_PREDICTORS).dropna()
