@@ -59,8 +59,8 @@ def test_the_training_rows_give_the_training_shares(start, watched, cohort):
         assert counts["answers_missing", "1", name] == cohort[name].isna().sum()
     shares = series(reference, "forecasts_training_share")
     np.testing.assert_allclose(series(counts, "forecasts") / len(cohort), shares)
-    assert counts["forecast_mean_days", "1", "sum"] == pytest.approx(table["mean_days"].sum())
-    assert {key for key in of_people(counts) if key[0] != "forecast_mean_days"} <= set(reference)
+    assert counts["forecast_mean", "1", "sum"] == pytest.approx(table["mean_days"].sum())
+    assert {key for key in of_people(counts) if key[0] != "forecast_mean"} <= set(reference)
 
 
 def test_clamped_and_refused_answers_count_as_out_of_range(server, cohort):

@@ -3,13 +3,15 @@
 import json
 import os
 import re
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import urllib.request
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import cycle
 from pathlib import Path
 
@@ -263,6 +265,27 @@ def test_a_restart_serves_from_the_cache_until_the_registry_is_back(store, tmp_p
 
     follower, releases = restart(cache_dir=database / "not a folder")
     assert (len(releases), dict(follower.samples())["model_cache_error",]) == (1, 1)
+
+
+def test_a_rebuilt_store_is_followed_though_its_version_number_is_the_same(store, tmp_path):
+    folder, releases = tmp_path / "store", []
+    uri = f"sqlite:///{folder}/mlflow.db"
+    follower = Follower(Settings(cache_dir=tmp_path), Registry(uri), releases.append)
+    store.point_at(1)
+    original = Path(store.uri.removeprefix("sqlite:///"))
+    folder.mkdir()
+    for renumber in (False, False, True):
+        with closing(sqlite3.connect(shutil.copy(original, folder))) as database, database:
+            if renumber:
+                database.execute("DELETE FROM model_version_tags")
+                database.execute("DELETE FROM model_versions WHERE version = 1")
+                database.execute("UPDATE model_versions SET version = 1 WHERE version = 2")
+        follower.poll()
+        (folder / "mlflow.db").write_bytes(b"")
+        follower.poll()
+    assert [(r.version, r.load().name) for r in releases] == [
+        (1, model.name) for model in store.models.values()
+    ]
 
 
 def test_every_metric_is_documented():

@@ -116,7 +116,7 @@ class Call:
     def model(self) -> Served:
         served = self.gate.served
         if served is None:
-            raise Refusal(StatusCode.UNAVAILABLE, "NO_MODEL", "it has no model yet; see its log")
+            raise Refusal(StatusCode.UNAVAILABLE, "NO_MODEL", "no model yet; see the server's log")
         if served.version not in self._versions:
             self._versions.append(served.version)
         return served
@@ -170,7 +170,7 @@ def _refuse(context: Context, method: str, error: Exception) -> StatusCode:
         error = Refusal(StatusCode.INVALID_ARGUMENT, "BAD_REQUEST", str(error))
     elif not isinstance(error, Refusal):
         log_fault(f"{method} failed", error)
-        error = Refusal(StatusCode.INTERNAL, "INTERNAL", "it met a fault of its own; see its log")
+        error = Refusal(StatusCode.INTERNAL, "INTERNAL", "an internal fault; see the server's log")
     detail = any_pb2.Any()
     detail.Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain="poissa"))
     text = str(error).encode()[:_MAX_DETAIL_BYTES].decode(errors="ignore")

@@ -29,12 +29,16 @@ class Follower:
         parse_uri(self._uri)
         source = hashlib.sha256(f"{registry.location} {self._uri}".encode()).hexdigest()
         self._cache = settings.cache_dir.absolute() / f"{source[:16]}.json"
-        self.version = 0
+        self._release: Release | None = None
         self._confirmed: ModelVersion | None = None  # as fetched from the registry, not the cache
         self._model_samples: list[Sample] = []
         self._problem: str | None = None
         self._registry_up = self._cache_failed = False
         self._failures = 0
+
+    @property
+    def version(self) -> int:
+        return self._release.version if self._release else 0
 
     @property
     def is_stale(self) -> bool:
@@ -71,18 +75,21 @@ class Follower:
             self._registry.download(wanted, path := Path(folder, "model.json"))
             text = path.read_text(encoding="utf-8", errors="replace")
         release = Release(name=wanted.name, version=wanted.version, model_file=text)
-        self._serve(release, "the registry")
+        if release != self._release:
+            self._serve(release, "the registry")
         self._confirmed = wanted
         self._remember(release)
 
     def _serve(self, release: Release, source: str) -> None:
         self._model_samples = Monitor(release.load(), release.version, Tally()).starting_samples()
-        self.version = release.version
+        self._release = release
         self._on_release(release)
         log.info("serving %s version %d, from %s", release.name, release.version, source)
 
     def _fail(self, problem: str, registry_up: bool) -> None:
         self._failures += 1
+        # A store that comes back may have been rebuilt, with another model under the same number.
+        self._confirmed = None
         if problem != self._problem:
             log.error("cannot load %s, and will keep trying: %s", self._uri, problem)
         self._problem, self._registry_up = problem, registry_up

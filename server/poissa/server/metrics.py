@@ -58,7 +58,7 @@ DEFINITIONS = {
     "answers_out_of_range": _of_model("counter", "Clamped or unusable answers.", "question"),
     "forecasts": _of_model("counter", "Forecasts by training bin.", "bin"),
     "forecasts_training_share": _of_model("gauge", "Their share in training.", "bin"),
-    "forecast_mean_days": Definition(
+    "forecast_mean": Definition(
         "histogram", "Forecast mean days.", ("version",), MEAN_DAYS_BUCKETS
     ),
     "observed_records": _of_model("counter", "Records that came with their observed days."),

@@ -81,7 +81,7 @@ class Monitor:
                 yield from _counted(("answers", version, name), bins, column)
             yield from _counted(("forecasts", version), model.drift.forecast, levels)
         if not model.questionnaire.response.any_only:
-            key = ("forecast_mean_days", version)
+            key = ("forecast_mean", version)
             yield from _by_bin(key, np.bincount(np.searchsorted(MEAN_DAYS_BUCKETS, levels)))
             yield (*key, "sum"), float(levels.sum())
 

@@ -16,5 +16,5 @@ def over_limit(reason: str, message: str) -> Refusal:
 
 
 def shutting_down() -> Refusal:
-    message = "it is shutting down; send what has no reply again, on a new call"
+    message = "shutting down; send again, on a new call, what has no reply"
     return Refusal(StatusCode.UNAVAILABLE, "SHUTTING_DOWN", message)

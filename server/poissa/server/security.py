@@ -91,7 +91,7 @@ class Security:
         # A certificate with several listed names gets the narrowest scope.
         caller = min(filter(None, found), key=lambda c: c.scope != "group", default=None)
         if caller is None:
-            message = "it needs a bearer token or client certificate that it knows"
+            message = "a known bearer token or client certificate is needed"
             raise Refusal(grpc.StatusCode.UNAUTHENTICATED, "UNKNOWN_CALLER", message)
         return caller
 
