@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from poissa.cli.console import say
+from poissa.cli.demo import demo
 from poissa.cli.evaluate import evaluate
 from poissa.cli.glm import glm
 from poissa.cli.predict import predict
@@ -24,6 +25,7 @@ from poissa.errors import PoissaError
 
 # In the order of `poissa --help`.
 COMMANDS = (
+    demo,
     prepare,
     train,
     glm,
