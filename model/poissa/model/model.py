@@ -11,6 +11,7 @@ from poissa.model.answers import AnswerReader, Answers, find_column
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
+from poissa.model.continuous import continuous_table
 from poissa.model.drift import DriftReference
 from poissa.model.effects import Effects
 from poissa.model.encoding import Encoding
@@ -39,6 +40,11 @@ class Model:
     def reader(self) -> AnswerReader:
         return AnswerReader(self.questionnaire)
 
+    @property
+    def continuous(self) -> bool:
+        """Whether the response is a measurement and not days. Such a model is never served."""
+        return not self.components[0].family.counts
+
     def predict(
         self,
         frame: pd.DataFrame,
@@ -51,9 +57,16 @@ class Model:
         """A row of forecasts for each row of `frame`, on the same index.
 
         A refused row has its cause in `error`. `attrs["ignored_columns"]` names unused columns.
+        A continuous response gets `mean`, `sd` and the quantiles.
         """
         request = Request(tuple(quantiles), tuple(thresholds), pmf, effects)
-        table = self.forecast(self.reader.read_table(frame), request).to_frame()
+        answers = self.reader.read_table(frame)
+        if self.continuous:
+            empty = Forecasts(self.questionnaire, answers, request)
+            of_answers = self._effects if effects else None
+            table = continuous_table(empty, self.components, self.batches(answers), of_answers)
+        else:
+            table = self.forecast(answers, request).to_frame()
         table.index = frame.index
         id_column = self.questionnaire.id_column
         if id_column and (ids := find_column(frame, id_column)) is not None:

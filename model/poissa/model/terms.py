@@ -72,19 +72,40 @@ class Linear(FiniteTerm):
         return x.take(self.inputs, axis=1)
 
 
-@stored("spline")
 @dataclass(frozen=True, eq=False)
-class Spline(FiniteTerm):
-    """For each input, the curved part of a cubic smoothing spline; flat beyond low and high."""
+class Curved(FiniteTerm):
+    """For each input, what a curve adds to a straight line; flat beyond low and high."""
 
     inputs: Array
     low: Array
     high: Array
 
+    @abstractmethod
+    def at(self, position: Array, count: int) -> Array:
+        """(m, count) functions at m positions in [0, 1]."""
+
     def functions(self, x: Array) -> Array:
         position = np.clip((x.take(self.inputs, axis=1) - self.low) / (self.high - self.low), 0, 1)
-        knots, whitening = _spline_knots(self.width // len(self.inputs))
-        return (_spline_kernel(position.ravel(), knots) @ whitening).reshape(len(x), self.width)
+        return self.at(position.ravel(), self.width // len(self.inputs)).reshape(len(x), self.width)
+
+
+@stored("polynomial")
+class Polynomial(Curved):
+    """Legendre polynomials from degree 2, with prior sds that fall as 1 / degree."""
+
+    def at(self, position: Array, count: int) -> Array:
+        degree = np.arange(2, count + 2)
+        values = np.polynomial.legendre.legvander(2 * position - 1, count + 1)[:, 2:]
+        return np.asarray(values * np.sqrt(2 * degree + 1) / degree)
+
+
+@stored("spline")
+class Spline(Curved):
+    """A cubic smoothing spline on even knots."""
+
+    def at(self, position: Array, count: int) -> Array:
+        knots, whitening = _spline_knots(count)
+        return np.asarray(_spline_kernel(position, knots) @ whitening)
 
 
 def _spline_kernel(position: Array, knots: Array) -> Array:

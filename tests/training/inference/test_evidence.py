@@ -36,7 +36,7 @@ def design():
 
 def evidence_for(family, structure, form, priors="pooled", inference="laplace"):
     data = design().data
-    y = np.sign(data.y) if family == "bernoulli" else data.y
+    y = np.sign(data.y) if family in ("bernoulli", "probit") else data.y
     part = FAMILIES[family].parts(y, np.arange(len(y)))[-1]
     likelihood = part.likelihood.with_shape(part.y, data.people[part.rows], 366)
     x = design().inputs(part.rows)

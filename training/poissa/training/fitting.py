@@ -21,8 +21,10 @@ from poissa.model.latents import Latents
 from poissa.model.terms import consecutive_spans
 from poissa.training.data.dataset import Dataset, make_dataset
 from poissa.training.data.design import Design
+from poissa.training.family_estimates import family_estimates
 from poissa.training.part_fit import PartFit, fit_part
 from poissa.training.recipe import Recipe, parse_recipe
+from poissa.training.spread import with_spread
 from poissa.training.structures import build_structure
 from poissa.training.study import Study, make_study
 
@@ -65,6 +67,7 @@ class Fitter:
             for at in range(draws)
         )
         model = Model(recipe.name, self.design.data.questionnaire, self.design.encoding, components)
+        model = replace(model, estimates=(*family_estimates(model), *model.estimates))
         return Fit(model, fits[0], offset)
 
     def leave_one_out(self, fit: Fit) -> tuple[Family, Latents]:
@@ -106,6 +109,8 @@ class Fitter:
             structure = build_structure(
                 recipe.structure, self.design, inputs, recipe.settings.priors
             )
+            if part.likelihood.spread_name:
+                structure = with_spread(structure, recipe, self.design, inputs)
             self._parts[key] = fit_part(
                 part, structure, self.design, recipe.settings, offset, imputation
             )

@@ -29,6 +29,7 @@ class Block:
 class TermPrior:
     term: Term
     blocks: tuple[Block, ...]
+    latent: int | None = None  # the only latent that has this term; by default each has a copy
 
 
 class Space:
@@ -37,9 +38,13 @@ class Space:
     def __init__(
         self, likelihood: Likelihood, beliefs: dict[str, Belief], terms: tuple[TermPrior, ...]
     ) -> None:
-        self._likelihood, self._terms = likelihood, terms
+        self._likelihood = likelihood
+        self._terms = [
+            [term for term in terms if term.latent in (None, latent)]
+            for latent in range(likelihood.latent_count)
+        ]
         own = tuple(Block(name, belief, np.zeros(1, dtype=int)) for name, belief in beliefs.items())
-        self._owners = [term.blocks for term in terms] * likelihood.latent_count + [own]
+        self._owners = [term.blocks for of_latent in self._terms for term in of_latent] + [own]
         blocks = [block for owner in self._owners for block in owner]
         self._blocks = list(zip(blocks, consecutive_spans([b.size for b in blocks]), strict=True))
         self.start = np.concatenate([np.full(b.size, np.log(b.belief.start)) for b in blocks])
@@ -55,8 +60,8 @@ class Space:
         *of_terms, own = [{block.name: next(values) for block in owner} for owner in self._owners]
         settings = iter(of_terms)
         bases = tuple(
-            Basis(tuple(prior.term.with_hyperparameters(next(settings)) for prior in self._terms))
-            for _ in range(self._likelihood.latent_count)
+            Basis(tuple(prior.term.with_hyperparameters(next(settings)) for prior in of_latent))
+            for of_latent in self._terms
         )
         parameters = {name: float(value[0]) for name, value in own.items()}
         return self._likelihood.with_parameters(parameters), bases

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from poissa.errors import FitError, InputError
+from poissa.errors import FitError
 from poissa.model import Model
 from poissa.model.drift import drift_reference
 from poissa.model.privacy import count_people
@@ -42,7 +42,7 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Training:
-    model: Model  # the one to register
+    model: Model  # the one to register, unless its response is continuous
     study: Study
     data: Dataset
     leaderboard: tuple[Standing, ...]  # by refitted validation, best first
@@ -67,8 +67,6 @@ def train(
     """
     study = candidates.with_preset(study)
     recipes = candidates.named_recipes(study)
-    if not recipes[0].family.counts:
-        raise InputError("a continuous family cannot be served; fit it with poissa.training.fit")
     data = dataset_for(frame, study, recipes)
     if study.preset:
         recipes = candidates.over_groups(recipes, study, data.questionnaire)
@@ -108,11 +106,12 @@ def train(
         own, leaderboard = contest.standings(model.name)
         people = count_people(sample.people[contest.rows])
         figures = (own.cv_mlpd, own.cv_mlpd - own.gain, own.gain_se)
+        drift = None if data.continuous else drift_reference(model, sample.answers, sample.people)
         model = replace(
             model,
             baseline=fitter.fit(baseline).model.components,
             validation=Validation(method, len(contest.rows), people, *figures),
-            drift=drift_reference(model, sample.answers, sample.people),
+            drift=drift,
         )
     held_out = contest.held_out()
     return Training(model, study, data, leaderboard, held_out, explanation, pruned, loo_leaderboard)

@@ -32,11 +32,22 @@ POOLED: dict[str, Belief] = {
     "constant": Belief(None, 10.0),
     "linear": _around(-3.5, 0.8, 1.5),
     "spline": _around(-7.0, 1.0, 1.2),
+    "polynomial": _around(-5.0, 1.0, 1.5),
     "length_scale": _around(1.0, 0.4, 0.6),
     "magnitude": _around(-1.0, 1.2),
     "weight": _around(-2.5, 0.7, 1.5),
     "dispersion": _around(0.0, 1.5),
     "stretch": _around(0.0, 0.25),
+}
+
+# Predictors explain little of absence, but may explain nearly all of a measurement.
+_CONTINUOUS = {
+    "linear": _around(-1.5, 1.5, 2.0),
+    "spline": _around(-3.0, 2.5, 3.0),
+    "polynomial": _around(-3.0, 2.0, 2.5),
+    "length_scale": _around(0.3, 0.8, 1.2),
+    "magnitude": _around(-0.5, 1.5),
+    "weight": _around(0.0, 1.5, 2.0),
 }
 
 # Kahilakoski (2011), appendix A; where it is silent, the defaults of GPstuff 4.7.
@@ -59,6 +70,11 @@ _SETS: dict[PriorSet, dict[str, Belief]] = {
 def belief(priors: PriorSet, name: str, default: float = 1.0) -> Belief:
     """A hyperparameter that the set does not list gets a wide prior around its default."""
     return _SETS[priors].get(name, _around(math.log(default), 1.5))
+
+
+def term_belief(priors: PriorSet, name: str, continuous: bool) -> Belief:
+    wider = _CONTINUOUS if continuous and priors == "pooled" else {}
+    return wider.get(name) or belief(priors, name)
 
 
 def family_belief(priors: PriorSet, likelihood: Likelihood, name: str) -> Belief:

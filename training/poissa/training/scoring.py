@@ -7,7 +7,10 @@ import numpy as np
 from poissa.model import Model
 from poissa.model.answers import Answers
 from poissa.model.arrays import Array
+from poissa.model.continuous import predictive
+from poissa.model.normal_mixture import NormalMixture
 
+_LEAST_DENSITY = 1e-300
 _BOOTSTRAP_DRAWS = 4000
 _BOOTSTRAP_UNITS = 2000
 
@@ -15,14 +18,22 @@ _BOOTSTRAP_UNITS = 2000
 def score_pmf(pmf: Array, y: Array) -> Array:
     """(2, n) log predictive densities and expected days. Days past the last count as the last."""
     observed = pmf[np.arange(len(y)), np.minimum(y, pmf.shape[1] - 1)]
-    return np.array([np.log(np.maximum(observed, 1e-300)), pmf @ np.arange(pmf.shape[1])])
+    return np.array([np.log(np.maximum(observed, _LEAST_DENSITY)), pmf @ np.arange(pmf.shape[1])])
+
+
+def score_mixture(mixture: NormalMixture, y: Array) -> Array:
+    """(2, n) log predictive densities and means of a continuous response."""
+    return np.array([np.maximum(mixture.log_density(y), np.log(_LEAST_DENSITY)), mixture.mean])
 
 
 def score_rows(model: Model, answers: Answers, y: Array) -> Array:
     """The same for a model's forecasts; NaN for refused records."""
     scores = np.full((2, len(y)), np.nan)
     for rows, batch in model.batches(answers):
-        scores[:, rows] = score_pmf(batch.pmf(model.components), y[rows])
+        if model.continuous:
+            scores[:, rows] = score_mixture(predictive(model.components, batch), y[rows])
+        else:
+            scores[:, rows] = score_pmf(batch.pmf(model.components), y[rows])
     return scores
 
 

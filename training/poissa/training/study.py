@@ -15,6 +15,7 @@ Standardisation: TypeAlias = Literal["2sd-nonbinary", "1sd-nonbinary", "2sd", "1
 
 MAX_DAYS_LIMIT = 5000
 MAX_LEVELS = 200
+DEFAULT_KNOTS = 6
 
 
 class Section(BaseModel):
@@ -85,6 +86,9 @@ class FittingSettings(Section):
         default=300, ge=0, le=10_000
     )  # beyond it a GP is fitted through its points
     points: int = Field(default=64, ge=2, le=1000)
+    knots: int = Field(default=DEFAULT_KNOTS, ge=2, le=300)  # of each predictor's spline
+    degree: int = Field(default=3, ge=2, le=300)  # of each predictor's polynomial
+    spread_predictors: tuple[str, ...] | None = None  # in a -varying family; by default, all
 
 
 class Study(Section):

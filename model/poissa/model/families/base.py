@@ -75,6 +75,7 @@ class Likelihood(Family):
 
     parameter_names: ClassVar[tuple[str, ...]] = ()  # positive fields, optimised as logarithms
     quadrature_step: ClassVar[float] = 0.25  # the density is smooth in f at this distance
+    spread_name: ClassVar[str] = ""  # what the last latent is, if it sets the spread
 
     @abstractmethod
     def jet(self, y: Array, f: Array, parameters: bool = False) -> Jet:
@@ -91,6 +92,16 @@ class Likelihood(Family):
     @property
     def parameters(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in self.parameter_names}
+
+    @property
+    def reported(self) -> dict[str, float]:
+        """The parameters as users know them, in the response's units."""
+        return {name.replace("_", " "): value for name, value in self.parameters.items()}
+
+    @property
+    def spread_origin(self) -> float:
+        """What to add to the spread's latent to have it in the response's units."""
+        return 0.0
 
     def with_parameters(self, values: dict[str, float]) -> Self:
         return replace(self, **values)  # type: ignore[type-var]

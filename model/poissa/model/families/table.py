@@ -15,6 +15,14 @@ _REACH = 6.5  # standard deviations covered on each side
 _WIDEST = 6.0  # a latent sd that already spans the grid
 
 
+def gather_tail(pmf: Array) -> Array:
+    """Gives the last day, in place, all the mass that the days before it leave."""
+    beyond = 1 - pmf[:, :-1].sum(axis=1)
+    # Under 1e-12 that is rounding, and the last day's own mass is nearer the truth.
+    pmf[:, -1] = np.where(beyond > 1e-12, beyond, pmf[:, -1])
+    return pmf
+
+
 class Table:
     def __init__(self, probabilities: Callable[[Array], Array], max_days: int) -> None:
         self._probabilities = probabilities
@@ -71,10 +79,7 @@ class Table:
     def _fill(self, first: int, last: int) -> None:
         for start in self._unfilled.intersection(range(first - first % _CHUNK, last + 1, _CHUNK)):
             pmf = self._probabilities(_GRID[start : start + _CHUNK])
-            beyond = 1 - pmf[:, :-1].sum(axis=1)
-            # Under 1e-12 that is rounding, and the last day's own mass is nearer the truth.
-            pmf[:, -1] = np.where(beyond > 1e-12, beyond, pmf[:, -1])
-            self._rows[start : start + _CHUNK] = pmf
+            self._rows[start : start + _CHUNK] = gather_tail(pmf)
             self._unfilled.discard(start)
 
     @cached_property

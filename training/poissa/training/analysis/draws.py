@@ -19,8 +19,9 @@ class OutcomeDraws:
             for component, share in zip(model.components, np.diff(ends), strict=True)
             if share
         ]
-        reported = OUTCOMES if model.components[0].family.counts else ("days",)
-        self.outcomes = ("any",) if self._max_days == 1 else reported
+        self.outcomes: tuple[str, ...] = ("any",) if self._max_days == 1 else OUTCOMES
+        if model.continuous:
+            self.outcomes = ("mean", "sd")[: max(len(c.bases) for c in model.components)]
 
     def at(self, x: Array) -> Array:
         """(outcomes, m, k, draws) at x (m, k, d): k variations on each of m people.
@@ -38,6 +39,7 @@ class OutcomeDraws:
             pieces.append(component.family.outcomes(f, self._max_days))
         days, chance = np.concatenate(pieces, axis=-1)
         values = {"days": days, "any": chance, "days_if_any": days / np.maximum(chance, 1e-12)}
+        values |= {"mean": days, "sd": chance}  # what a continuous family gives in their places
         return np.array([values[outcome] for outcome in self.outcomes])
 
 

@@ -30,6 +30,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def continuous(self) -> bool:
+        return self.y.dtype.kind == "f"
+
     def take(self, rows: Array) -> "Dataset":
         return replace(
             self,
@@ -97,7 +101,11 @@ def _read_response(
 ) -> tuple[Response, Array]:
     response = Response(str(require_column(frame, study.response).name), study.max_days)
     if continuous:
-        return response, read_numbers(frame, response.name)
+        if study.exposure:
+            raise InputError("a continuous family takes no exposure; make it a predictor instead")
+        values = read_numbers(frame, response.name)
+        refuse_rows(frame, np.abs(values) > 1e100, response.name, "too large; rescale the column")
+        return response, values
     if study.rescale_to_days:
         response = replace(response, rescaled_by=study.exposure, full_year=study.rescale_to_days)
     days = read_days(frame, response)

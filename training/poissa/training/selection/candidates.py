@@ -52,6 +52,7 @@ def named_recipes(study: Study) -> list[Recipe]:
 
 def baseline_recipe(study: Study, rival: Recipe) -> Recipe:
     family = "bernoulli" if isinstance(rival.family, Bernoulli) else "negbin"
+    family = family if rival.family.counts else "gaussian"
     plain = {"priors": "pooled", "inference": "laplace", "hyperparameters": "map"}
     return parse_recipe(f"{family}/none", study.fitting.model_copy(update=plain))
 

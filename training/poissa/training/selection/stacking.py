@@ -56,4 +56,9 @@ def stack(models: Sequence[Model], weights: Array) -> Model:
             for weight, model in members
             for component in model.components
         ),
+        estimates=tuple(
+            replace(estimate, section=f"{estimate.section} ({model.name})")
+            for _, model in members
+            for estimate in model.estimates
+        ),
     )

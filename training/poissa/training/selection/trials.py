@@ -13,12 +13,13 @@ from poissa.errors import PoissaError
 from poissa.model import Model
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch, capped
+from poissa.model.continuous import predictive_of
 from poissa.training.analysis.variables import fit_candidate
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting import Fitter
 from poissa.training.recipe import Recipe
-from poissa.training.scoring import score_pmf, score_rows
+from poissa.training.scoring import score_mixture, score_pmf, score_rows
 from poissa.training.selection.folds import Split
 from poissa.training.selection.pool import Pool
 
@@ -96,6 +97,9 @@ def _on_cavities(fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
     fit = fit_candidate(fitter, recipe)
     data, (family, latents), scores = fitter.design.data, fitter.leave_one_out(fit), []
     for rows in blocks(len(data), 1000):
+        if data.continuous:
+            scores.append(score_mixture(predictive_of(family, latents.take(rows)), data.y[rows]))
+            continue
         batch = Batch(data.questionnaire, fit.model.encoding, data.answers.take(rows))
         pmf = capped(family.pmf(latents.take(rows), batch.max_days), batch.cap)
         scores.append(score_pmf(pmf, data.y[rows]))
