@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+# glibc maps and unmaps each block larger than the largest one freed so far, and the page faults
+# double the cost of NumPy's temporaries. Freeing one large, untouched block stops that.
+np.empty(30 << 20, dtype=np.uint8)
+
 
 def blocks(count: int, size: int) -> Iterator[slice]:
     for start in range(0, count, size):

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from poissa.model.arrays import Array, row_dots
+from poissa.model.arrays import Array, blocks, row_dots
 from poissa.model.families import Family
 from poissa.model.latents import Latents
 from poissa.model.stored import stored
 from poissa.model.terms import Basis, consecutive_spans
+
+_BLOCK_ROWS = 512
 
 
 @stored("component")
@@ -27,7 +29,13 @@ class Component:
 
     def latents(self, x: Array) -> Latents:
         """The posterior of the latent values at complete inputs x (n, d)."""
-        return self.latents_with_changes(x, x[:0], np.zeros(0, dtype=int))[0]
+        if len(x) <= _BLOCK_ROWS:
+            return self.latents_with_changes(x, x[:0], np.zeros(0, dtype=int))[0]
+        pieces = [self.latents(x[rows]) for rows in blocks(len(x), _BLOCK_ROWS)]
+        return Latents(
+            np.concatenate([piece.mean for piece in pieces], axis=-1),
+            np.concatenate([piece.covariance for piece in pieces], axis=-1),
+        )
 
     def latents_with_changes(
         self, x: Array, changed: Array, origin: Array

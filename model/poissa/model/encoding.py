@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg import hadamard
 
 from poissa.model.arrays import Array, blocks
 from poissa.model.stored import stored
@@ -24,7 +23,7 @@ class Gaps:
 
     def nodes(self, x: Array) -> Array:
         """(m, nodes, d) completions of x[rows] with exactly that mean and covariance."""
-        offsets = np.linalg.cholesky(self.covariance) @ _sign_design(self.columns.shape[1])
+        offsets = np.linalg.cholesky(self.covariance) @ _cosine_design(self.columns.shape[1])
         completed = np.repeat(x[self.rows, None, :], offsets.shape[2], axis=1)
         completed[np.arange(len(self.rows))[:, None], :, self.columns] = (
             self.mean[..., None] + offsets
@@ -33,9 +32,10 @@ class Gaps:
 
 
 @cache
-def _sign_design(count: int) -> Array:
-    """(count, nodes) of ±1 with orthogonal rows that sum to zero: the fewest such nodes."""
-    return np.asarray(hadamard(1 << count.bit_length())[1 : count + 1], dtype=float)
+def _cosine_design(count: int) -> Array:
+    """(count, count + 1) nodes with mean 0 and covariance I: the fewest such, all within ±√2."""
+    angles = np.outer(np.arange(1, count + 1), np.arange(count + 1) + 0.5) / (count + 1)
+    return np.asarray(np.sqrt(2) * np.cos(np.pi * angles))
 
 
 def find_gaps(x: Array, precision: Array) -> Iterator[Gaps]:

@@ -94,6 +94,8 @@ class Model:
 
     def check(self) -> None:
         """Forecast a made-up record, which also builds the tables; ValueError if it goes wrong."""
+        if not np.isclose(sum(component.weight for component in self.components), 1):
+            raise ValueError("the components' weights do not sum to 1")
         codes = np.array([self.reference_codes, self.reference_codes + np.nan])
         answers = Answers(codes, np.zeros(codes.shape, dtype=np.int8), None, {})
         pmf = self.forecast(answers, Request(pmf=True, effects=True)).pmf
