@@ -1,10 +1,11 @@
 """`poissa train`."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from poissa.cli.console import AsJson, print_json, results, warn
+from poissa.cli.console import AsJson, print_json, results, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.cli.leaderboard import print_training
 from poissa.cli.study_options import (
@@ -18,7 +19,12 @@ from poissa.cli.study_options import (
     split_names,
 )
 from poissa.cli.versions import Name
+from poissa.errors import InputError
 from poissa.registry import DEFAULT_NAME
+
+if TYPE_CHECKING:
+    from poissa.registry import Registration
+    from poissa.training import Training
 
 
 def train(
@@ -45,6 +51,10 @@ def train(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run the candidates on this Dask cluster.")
     ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="For a continuous family's report (DATA-report)."),
+    ] = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     separator: Separator = None,
@@ -53,9 +63,10 @@ def train(
     sheet: Sheet = None,
 ) -> None:
     """Compare models on held-out rows, then register the best with its report."""
-    from poissa.cli.training_run import train_and_register
+    from poissa.cli.training_run import train_and_register, train_and_report
     from poissa.registry import Registry
     from poissa.training import read_study
+    from poissa.training.selection.candidates import named_recipes
 
     file = {"encoding": encoding, "separator": separator, "decimal": decimal}
     study = read_study(
@@ -71,8 +82,22 @@ def train(
         validation={"folds": folds},
         file=file | {"header_row": header_row, "sheet": sheet},
     )
+    continuous = not any(recipe.family.counts for recipe in named_recipes(study))
+    if continuous and promote:
+        raise InputError("a continuous family is never registered, so it cannot be promoted")
+    if out and not continuous:
+        raise InputError("--out is for continuous families; this report is kept with its version")
+    frame = read_study_table(data, study)
+    if continuous:
+        folder = out or Path(f"{data.stem}-report")
+        training, page = train_and_report(
+            frame, study, folder, workers=workers, scheduler=scheduler
+        )
+        say("Not registered: a model of a continuous response is for analysis, and is not served.")
+        _print(training, None, str(page), as_json)
+        return
     training, registered = train_and_register(
-        read_study_table(data, study),
+        frame,
         study,
         Registry(),
         name,
@@ -81,16 +106,20 @@ def train(
         workers=workers,
         scheduler=scheduler,
     )
-    report, validation = f"{registered.files}/report.html", training.model.validation
-    assert validation is not None
     if registered.not_promoted:
         warn(f"not promoted: {'; '.join(registered.not_promoted)}. See `poissa promote --help`")
+    _print(training, registered, f"{registered.files}/report.html", as_json)
+
+
+def _print(
+    training: "Training", registered: "Registration | None", report: str, as_json: bool
+) -> None:
+    validation = training.model.validation
+    assert validation is not None
     if as_json:
         print_json(
             {
-                "name": registered.name,
-                "version": registered.version,
-                "alias": registered.alias,
+                **{key: getattr(registered, key, None) for key in ("name", "version", "alias")},
                 "chosen": training.model.name,
                 "cv_mlpd": validation.cv_mlpd,
                 "baseline_mlpd": validation.baseline_mlpd,
@@ -98,14 +127,16 @@ def train(
                 "rows": len(training.data),
                 "candidates": training.leaderboard,
                 "loo_candidates": training.loo_leaderboard,
+                "estimates": training.model.estimates,
                 "notes": training.data.notes,
                 "report": report,
             }
         )
         return
     print_training(training)
-    results.print(
-        f"Registered {registered.name} version {registered.version} as {registered.alias}.\n"
-        f"Report: {report}",
-        soft_wrap=True,
-    )
+    if registered:
+        results.print(
+            f"Registered {registered.name} version {registered.version} as {registered.alias}.",
+            soft_wrap=True,
+        )
+    results.print(f"Report: {report}", soft_wrap=True)

@@ -1,7 +1,9 @@
-"""One training run, from a table in memory to a registered version."""
+"""One training run, from a table in memory to a registered version or a report."""
 
 import hashlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +13,7 @@ import pandas as pd
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from poissa.cli.console import messages, say, warn
-from poissa.errors import PoissaError
+from poissa.errors import InputError, PoissaError
 from poissa.model.summary import Validation
 from poissa.registry import Candidate, Registration, Registry, RunRecord
 from poissa.training import Study, Training, train
@@ -31,22 +33,18 @@ def train_and_register(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> tuple[Training, Registration]:
-    columns = ("Comparing candidates", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)
-    task = bar.add_task("", total=None)
     # Opening the store takes seconds, so it goes on beside the fits, and its failure ends them.
-    with ThreadPoolExecutor(1) as background, bar:
+    with ThreadPoolExecutor(1) as background, _progress_bar() as advance:
         opening = []
 
         def on_data(data: Dataset) -> None:
             opening.append(background.submit(registry.prepare, name))
-            for note in data.notes:
-                say(note)
+            _say_notes(data)
             for leak in likely_leaks(data):
                 warn(leak)
 
         def on_progress(done: int, planned: int) -> None:
-            bar.update(task, completed=done, total=planned)
+            advance(done, planned)
             if opening[0].done():
                 opening[0].result()
 
@@ -74,6 +72,34 @@ def train_and_register(
             training.model, record, name=name, promote=promote and not held_back, force=force
         )
     return training, replace(registration, not_promoted=held_back or registration.not_promoted)
+
+
+def train_and_report(
+    frame: pd.DataFrame, study: Study, folder: Path, *, workers: int | None, scheduler: str | None
+) -> tuple[Training, Path]:
+    """For a continuous response, whose model is never registered."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder}: already exists; give --out a new or empty folder")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _progress_bar() as advance:
+        training = train(
+            frame, study, workers=workers, scheduler=scheduler, progress=advance, on_data=_say_notes
+        )
+    return training, write_report(training, folder)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    columns = ("Comparing candidates", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)
+    task = bar.add_task("", total=None)
+    with bar:
+        yield lambda done, planned: bar.update(task, completed=done, total=planned)
+
+
+def _say_notes(data: Dataset) -> None:
+    for note in data.notes:
+        say(note)
 
 
 def _trails_champion(registry: Registry, name: str, new: Validation) -> tuple[str, ...]:

@@ -74,4 +74,4 @@ def _latest(periods: pd.Series) -> Array:
     latest = periods == ordered.iloc[-1]
     if latest.mean() < 0.05:  # dates rather than periods: hold out the last fifth
         latest = periods >= ordered.iloc[len(ordered) * 4 // 5]
-    return latest.to_numpy()
+    return np.asarray(latest)
