@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -49,10 +50,18 @@ class Answers:
 
 def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
     """The column of that name, whatever its letter case and spacing."""
-    found = [at for at, column in enumerate(frame.columns) if fold(column) == fold(name)]
+    found = _positions(tuple(frame.columns.tolist())).get(fold(name), [])
     if len(found) > 1:
         raise InputError(f"column {name}: the table has it {len(found)} times; keep one")
     return frame.iloc[:, found[0]] if found else None
+
+
+@lru_cache(maxsize=4)
+def _positions(header: tuple[object, ...]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for at, name in enumerate(header):
+        positions.setdefault(fold(name), []).append(at)
+    return positions
 
 
 def row_number(frame: pd.DataFrame, position: int) -> int:
@@ -169,11 +178,13 @@ class AnswerReader:
             bad = Problem("BAD_EXPOSURE", self._inputs[-1].name, "must be a number above 0")
             problems = dict.fromkeys(np.flatnonzero(~(exposure > 0)).tolist(), bad) | problems
         refused = flags >= Flag.NOT_A_NUMBER
-        for row in np.flatnonzero(refused.any(axis=1)).tolist():
-            # The last one, so that a bad item is blamed before the scale it spoils.
-            at = int(np.flatnonzero(refused[row])[-1])
-            question, flag = self._inputs[at], Flag(flags[row, at])
-            problems.setdefault(row, Problem(flag.name, question.name, question.explain(flag)))
+        # From the last, so that a bad item is blamed before the scale it spoils.
+        for at in np.flatnonzero(refused.any(axis=0))[::-1]:
+            question = self._inputs[at]
+            for flag in map(Flag, np.unique(flags[refused[:, at], at])):
+                problem = Problem(flag.name, question.name, question.explain(flag))
+                rows = np.flatnonzero(flags[:, at] == flag).tolist()
+                problems = dict.fromkeys(rows, problem) | problems
         count = len(self._questionnaire.questions)
         codes, flags = codes[:, :count], flags[:, :count]
         flags[(codes < self._bounds[0]) | (codes > self._bounds[1])] = Flag.CLAMPED

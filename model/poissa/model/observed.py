@@ -25,26 +25,29 @@ def require_column(frame: pd.DataFrame, name: str) -> pd.Series:
     return column
 
 
-def read_numbers(frame: pd.DataFrame, name: str) -> Array:
+def read_numbers(frame: pd.DataFrame, name: str, missing_codes: tuple[str, ...] = ()) -> Array:
     """A numeric column, with NaN for its empty cells."""
     column = require_column(frame, name)
     if column.dtype.kind == "b":
         column = column.astype("Float64")
-    numbers, flags = recode_column(Question(name, "numeric"), column)
+    numbers, flags = recode_column(Question(name, "numeric", missing_codes=missing_codes), column)
     refuse_rows(frame, flags > 0, name, "not a number")
     return numbers
 
 
 def read_days(frame: pd.DataFrame, response: Response) -> Array:
     """Days as the model counts them, with NaN where they are not known."""
-    days = read_numbers(frame, response.name)
+    days = read_numbers(frame, response.name, response.missing_codes)
     refuse_rows(frame, days < 0, response.name, "days cannot be negative")
     if response.any_only:
         return np.asarray(np.sign(days))
     if response.rescaled_by:
         # Kahilakoski (2011), section 9.3.
         potential = read_numbers(frame, response.rescaled_by)
-        refuse_rows(frame, ~(potential > 0), response.rescaled_by, "must be a number above 0")
+        unknown = np.isnan(days) | ((days == 0) & (potential == 0))
+        wrong = ~(unknown | (potential > 0))
+        refuse_rows(frame, wrong, response.rescaled_by, "must be a number above 0")
+        potential = np.where(unknown, np.nan, potential)
         days = np.floor(days * response.full_year / potential + 0.5)
     refuse_rows(frame, days % 1 > 0, response.name, "not a whole number; round part days first")
     return days

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from poissa.model.stored import stored
 
@@ -15,6 +16,7 @@ Kind: TypeAlias = Literal["numeric", "binary", "ordinal", "categorical"]
 
 OTHER = "other"
 DEFAULT_MAX_DAYS = 366
+BLANKS = frozenset(("", ".", "na", "n/a", "nan", "null"))  # as level keys; blank in files too
 _BOOLEAN_SPELLINGS = {"true": ("yes", "1"), "false": ("no", "0")}
 
 
@@ -74,14 +76,14 @@ class Question:
 
     def recode(self, answer: object) -> tuple[float, Flag]:
         """The code of one raw answer (NaN when missing), before any check of its range."""
-        if answer is None or answer != answer:
+        if answer is None or answer is pd.NA or answer != answer:
             return math.nan, Flag.OK
         if type(answer) is float and not (self.levels or self.missing_codes):
             return (answer, Flag.OK) if math.isfinite(answer) else (math.nan, Flag.NOT_A_NUMBER)
         if type(answer) is str and answer in self._code_of_level:
             return self._code_of_level[answer], Flag.OK
         key = level_key(answer)
-        if not key or key in self.missing_codes:
+        if key in self.missing_codes or (key in BLANKS and key not in self._code_of_level):
             return math.nan, Flag.OK
         if not self.levels:
             number = as_number(answer)
@@ -127,6 +129,7 @@ class Response:
     any_only: bool = False  # the model tells whether there is absence, not how much
     rescaled_by: str | None = None  # days were scaled to `full_year` by this column
     full_year: float = 220.0
+    missing_codes: tuple[str, ...] = ()  # as level keys
 
 
 @stored("questionnaire")

@@ -38,6 +38,13 @@ def open_labelled(path: Path, options: ReadOptions) -> Source:
         for name, codes in unlabelled.items():
             if len(codes) < 2:
                 codes |= set(frame[name].dropna().unique()) - set(labels[name]) - {""}
+    orders = {
+        name: [labels[name][code] for code in steps]
+        for name, codes in unlabelled.items()
+        if not codes
+        and metadata.variable_measure.get(name) == "ordinal"
+        and len(steps := _steps(labels[name])) > 1
+    }
     for name, codes in unlabelled.items():
         # A measurement, or a scale labelled at its ends, keeps its numbers. A code such as
         # 99 = "refused" keeps its label there, so that it cannot pass for a measurement.
@@ -53,7 +60,13 @@ def open_labelled(path: Path, options: ReadOptions) -> Source:
             if len(frame):
                 yield make_block(frame.index, (_column(frame[n], labels.get(n)) for n in names))
 
-    return Source(names, blocks())
+    return Source(names, blocks(), orders=orders)
+
+
+def _steps(labels: dict[object, str]) -> list[float]:
+    """The codes that follow on from the lowest; one set apart, as 9 is after 5, has no place."""
+    codes = sorted(code for code in labels if isinstance(code, int | float) and code >= 0)
+    return [code for at, code in enumerate(codes) if code == codes[0] + at]
 
 
 def _read(path: Path, options: ReadOptions, **arguments: Any) -> tuple[Any, Any]:

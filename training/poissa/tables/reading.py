@@ -159,6 +159,13 @@ class _Cleaner:
             name: choose_notation(text, marks, source.separator, options.decimal)
             for name, text in samples.items()
         }
+        self.orders = {
+            clean_name(name): distinct_text(pa.chunked_array([levels]), False)[0]
+            .drop_null()
+            .unique()
+            for name, levels in source.orders.items()
+            if clean_name(name).casefold() not in as_text
+        }
         self.skips_first = not self.names[0] and _holds_row_numbers(first[1])
 
     def clean(self, table: pa.Table) -> pd.DataFrame:
@@ -182,6 +189,9 @@ class _Cleaner:
         if not pc.all(filled).as_py():
             cleaned, rows = cleaned.filter(filled), rows.filter(filled)
         frame: pd.DataFrame = cleaned.to_pandas()
+        for name, levels in self.orders.items():
+            if set(frame[name].dropna().unique()) <= set(order := levels.to_pylist()):
+                frame[name] = pd.Categorical(frame[name], order, ordered=True)
         frame.index = pd.Index(rows.to_numpy(), name="row")
         return frame
 

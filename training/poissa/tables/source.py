@@ -1,7 +1,7 @@
 """What every file format hands to the shared cleaning rules, and the limits on it."""
 
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ class Source:
     names: list[str]
     blocks: Generator[pa.Table, None, None]
     separator: str | None = None  # None in formats that store numbers as numbers
+    orders: dict[str, list[str]] = field(default_factory=dict)  # the levels of ordinal columns
 
 
 def make_block(rows: Iterable[int], columns: Iterable[pa.Array]) -> pa.Table:

@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
-from poissa.model.answers import AnswerReader, Answers, find_column, row_number
+from poissa.model.answers import AnswerReader, Answers, find_column, recode_column, row_number
 from poissa.model.arrays import Array
 from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
-from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, fold
-from poissa.training.data.identifiers import identifying_reason, names_person_id, number_people
+from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, fold, level_key
+from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
 from poissa.training.data.questions import Unsuitable, infer_question, with_summaries
+from poissa.training.data.sentinels import find_sentinels
 from poissa.training.study import Study
 
 MAX_PREDICTORS = 500
+MAX_INPUTS = 1000  # a category has an input for each level
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ def make_dataset(
     if frame.empty:
         raise InputError("the table has no rows")
     notes: list[str] = []
-    id_column = _id_column(frame, study, notes)
+    id_column = find_id_column(frame, study)
+    if id_column and not study.id:
+        notes.append(f"Took {id_column} as the id of each person; if it is not, give --id.")
     response, y = _read_response(frame, study, any_only, continuous)
     usable = ~np.isnan(y)
     if not usable.all():
@@ -78,32 +82,32 @@ def make_dataset(
         raise InputError(f"column {response.name}: it is the same for everyone; nothing to predict")
 
     schema = Questionnaire((), response, exposure, id_column)
-    schema = _with_questions(schema, frame, people, study, notes)
-    answers = AnswerReader(schema).read_table(frame)
+    schema, answers = _read_predictors(schema, frame, people, study, notes)
+    if exposure:
+        answers = replace(answers, exposure=read_numbers(frame, exposure.name))
     y = y if continuous else y.astype(np.intp)
     return Dataset(schema, answers, y, people, np.flatnonzero(usable), tuple(notes))
 
 
-def _id_column(frame: pd.DataFrame, study: Study, notes: list[str]) -> str | None:
+def find_id_column(frame: pd.DataFrame, study: Study) -> str | None:
     if study.id:
         return str(require_column(frame, study.id).name)
-    # Without it, one person's ten rows would pass for ten people.
-    taken = {fold(name) for name in (study.response, *(study.predictors or ()))}
-    for name in map(str, frame.columns):
-        if names_person_id(name) and fold(name) not in taken:
-            notes.append(f"Took {name} as the id of each person; it is not a predictor.")
-            return name
-    return None
+    items = (item for column in study.columns.values() for item in column.items)
+    roles = (study.response, study.exposure, study.validation.column)
+    taken = set(map(fold, (*roles, *(study.predictors or ()), *study.columns, *items)))
+    return find_person_id(frame, [str(name) for name in frame.columns if fold(name) not in taken])
 
 
 def _read_response(
     frame: pd.DataFrame, study: Study, any_only: bool, continuous: bool
 ) -> tuple[Response, Array]:
-    response = Response(str(require_column(frame, study.response).name), study.max_days)
+    name = str(require_column(frame, study.response).name)
+    missing = tuple(map(level_key, study.column(name).missing))
+    response = Response(name, study.max_days, missing_codes=missing)
     if continuous:
         if study.exposure:
             raise InputError("a continuous family takes no exposure; make it a predictor instead")
-        values = read_numbers(frame, response.name)
+        values = read_numbers(frame, name, missing)
         refuse_rows(frame, np.abs(values) > 1e100, response.name, "too large; rescale the column")
         return response, values
     if study.rescale_to_days:
@@ -112,6 +116,8 @@ def _read_response(
     if any_only:
         return replace(response, max_days=1, any_only=bool((days > 1).any())), np.sign(days)
     cause = f"more than max_days ({study.max_days}); correct it or raise that setting"
+    if response.rescaled_by:
+        cause = f"once rescaled by {response.rescaled_by}, {cause}"
     refuse_rows(frame, days > study.max_days, response.name, cause)
     return response, days
 
@@ -127,14 +133,30 @@ def _read_exposure(frame: pd.DataFrame, study: Study, y: Array) -> tuple[Exposur
     return Exposure(name, coarsen(typical, typical), study.exposure_in_days), at_risk
 
 
+def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) -> list[str]:
+    """The columns and summed scales that may become predictors."""
+    roles = {fold(name) for name in (study.response, id_column, study.exposure) if name}
+    return _candidate_names(frame, study, roles)
+
+
 def _candidate_names(frame: pd.DataFrame, study: Study, roles: set[str]) -> list[str]:
     scales = [name for name, column in study.columns.items() if column.items]
-    for name in (*study.exclude, *(name for name in study.columns if name not in scales)):
-        require_column(frame, name)
+    for name in (*study.exclude, *study.columns):
+        if fold(name) not in map(fold, scales):
+            require_column(frame, name)
+    items = [item for name in scales for item in study.columns[name].items]
+    taken = {*roles, *map(fold, (*study.columns, *(study.predictors or ())))}
+    for item in items:
+        if fold(item) in taken:
+            raise InputError(f"{item} is an item of a summed scale; it can have no other use")
+        taken.add(fold(item))
+    for name, column in study.columns.items():
+        allowed = {"missing"} if fold(name) == fold(study.response) else set()
+        if fold(name) in roles and column.model_fields_set - allowed:
+            raise InputError(f"columns.{name}: not a predictor; only the response takes `missing`")
     skipped = {fold(name) for name in study.exclude}
     if study.predictors is None:
-        skipped |= roles | {fold(item) for name in scales for item in study.columns[name].items}
-        skipped.add(fold(study.validation.column or ""))
+        skipped |= roles | {*map(fold, items), fold(study.validation.column or "")}
         wanted = [*map(str, frame.columns), *scales]
     else:
         wanted = list(study.predictors)
@@ -142,39 +164,94 @@ def _candidate_names(frame: pd.DataFrame, study: Study, roles: set[str]) -> list
             raise InputError(
                 f"{clash[0]} is the response, id or exposure; it cannot be a predictor"
             )
-    names = {
-        fold(name): name if study.column(name).items else str(require_column(frame, name).name)
-        for name in wanted[: 2 * MAX_PREDICTORS]
-        if fold(name) not in skipped
-    }
+    names = {fold(name): name for name in wanted if fold(name) not in skipped}
     if len(names) > MAX_PREDICTORS:
         raise InputError(f"more than {MAX_PREDICTORS} predictors; choose some with --predictors")
-    return list(names.values())
+    return [
+        name if study.column(name).items else str(require_column(frame, name).name)
+        for name in names.values()
+    ]
 
 
-def _with_questions(
+def _read_predictors(
     schema: Questionnaire, frame: pd.DataFrame, people: Array, study: Study, notes: list[str]
-) -> Questionnaire:
-    roles = {fold(name) for name in (study.response, schema.id_column, study.exposure) if name}
-    questions, unused, headcount = [], [], count_people(people)
-    for name in _candidate_names(frame, study, roles):
-        declared = study.column(name)
+) -> tuple[Questionnaire, Answers]:
+    names = predictor_names(frame, study, schema.id_column)
+    questions: list[Question] = []
+    codes = np.empty((len(names), len(frame)))
+    flags = np.empty(codes.shape, dtype=np.int8)
+    for name in names:
         try:
-            asked_for = study.predictors is not None or declared.model_fields_set - {"group"}
-            if not asked_for and (
-                reason := identifying_reason(name, require_column(frame, name), headcount)
-            ):
-                raise Unsuitable(f"{reason} (list it among the predictors to use it)")
-            question = infer_question(name, frame, people, study)
-            codes = _checked_codes(question, schema, frame)
-            questions.append(with_summaries(question, codes, people, declared))
+            question, own = read_predictor(name, schema, frame, people, study, notes)
         except Unsuitable as reason:
             notes.append(f"Left out {name}: {reason}.")
-            unused.append(name)
             continue
-        if question.pools_other:
-            notes.append(f'{name}: levels of fewer than {MIN_PEOPLE} people count as "other".')
-    return replace(schema, questions=tuple(questions), unused=tuple(unused))
+        codes[len(questions)], flags[len(questions)] = own.codes[:, 0], own.flags[:, 0]
+        questions.append(question)
+    if sum(len(q.levels) if q.kind == "categorical" else 1 for q in questions) > MAX_INPUTS:
+        raise InputError(f"the predictors and their levels are more than {MAX_INPUTS}; use fewer")
+    schema = replace(schema, questions=tuple(questions))
+    used = set(map(fold, (study.response, schema.id_column, *(q.name for q in schema.inputs))))
+    unused = tuple(str(name) for name in frame.columns if fold(name) not in used)
+    answers = Answers(codes[: len(questions)].T, flags[: len(questions)].T, None, {})
+    return replace(schema, unused=unused), answers
+
+
+def read_predictor(
+    name: str,
+    schema: Questionnaire,
+    frame: pd.DataFrame,
+    people: Array,
+    study: Study,
+    notes: list[str],
+) -> tuple[Question, Answers]:
+    """One predictor's question and answers, or Unsuitable. Adds to `notes` what it changed."""
+    declared, frame = study.column(name), _own_columns(frame, name, study)
+    asked_for = study.predictors is not None or declared.model_fields_set - {"group"}
+    if not asked_for:
+        headcount, id_known = int(people.max()) + 1, schema.id_column is not None
+        if reason := identifying_reason(name, frame.iloc[:, 0], headcount, id_known=id_known):
+            raise Unsuitable(f"{reason} (to use it, declare its type in a study file)")
+    question = infer_question(name, frame, people, study)
+    codes = _checked_codes(question, schema, frame)
+    if "missing" not in declared.model_fields_set and (found := _sentinels(question, frame, codes)):
+        listed = ", ".join(map(str, found))
+        notes.append(f"{name}: read {listed} as no answer; declare `missing` to change that.")
+        declared = declared.model_copy(update={"missing": found})
+        study = study.model_copy(update={"columns": {name: declared}})
+        question = infer_question(name, frame, people, study)
+        codes = _checked_codes(question, schema, frame)
+    question = with_summaries(question, codes, people, declared)
+    if question.pools_other:
+        notes.append(f'{name}: levels of fewer than {MIN_PEOPLE} people count as "other".')
+    return question, AnswerReader(Questionnaire((question,), schema.response)).read_table(frame)
+
+
+def _own_columns(frame: pd.DataFrame, name: str, study: Study) -> pd.DataFrame:
+    items = study.column(name).items
+    columns = [require_column(frame, own) for own in items or (name,)]
+    if items and (total := find_column(frame, name)) is not None:
+        columns.append(total)
+    return pd.concat(map(_hashed, columns), axis=1)
+
+
+def _hashed(column: pd.Series) -> pd.Series:
+    """Text is hashed here once, not again by each rule that looks at it."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return column
+    positions, distinct = column.factorize()
+    coded = pd.Categorical.from_codes(positions, pd.Index(distinct), validate=False)
+    return pd.Series(coded, column.index, name=column.name)
+
+
+def _sentinels(question: Question, frame: pd.DataFrame, codes: Array) -> tuple[int, ...]:
+    if question.levels or question.allowed:
+        return ()
+    if question.items:
+        codes = np.concatenate(
+            [recode_column(q, require_column(frame, q.name))[0] for q in question.items]
+        )
+    return tuple(sentinel.code for sentinel in find_sentinels(codes) if sentinel.clear)
 
 
 def _checked_codes(question: Question, schema: Questionnaire, frame: pd.DataFrame) -> Array:
@@ -188,6 +265,6 @@ def _checked_codes(question: Question, schema: Questionnaire, frame: pd.DataFram
         raise InputError(
             f"row {row_number(frame, position)}, {problem.question}: {cause}"
             + (f" ({count - 1:,} more rows like it)" if count > 1 else "")
-            + "; correct it, or declare the column's type or missing codes in a study file"
+            + "; correct it, or in a study file declare its type or missing codes, or exclude it"
         )
     return answers.codes[:, 0]

@@ -4,15 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.encoding import VALUE, Encoding, find_gaps
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, people_per_class
 from poissa.model.questionnaire import Question
 from poissa.training.data.dataset import Dataset
 from poissa.training.study import FittingSettings
-
-MAX_INPUTS = 1000
 
 
 def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
@@ -22,8 +19,6 @@ def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
         levels, rare = _learnable_inputs(question, codes[:, at], data.people)
         inputs += [(at, level) for level in levels]
         unlearned += [(at, level) for level in rare]
-    if len(inputs) > MAX_INPUTS:
-        raise InputError(f"the predictors and their levels are more than {MAX_INPUTS}; use fewer")
     source, level = np.array(inputs, dtype=int).reshape(-1, 2).T
     numeric = [settings.warp_skewed and questions[at].kind == "numeric" for at in source]
     plain = Encoding(

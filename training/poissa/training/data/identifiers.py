@@ -5,19 +5,34 @@ import re
 import numpy as np
 import pandas as pd
 
-from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
-from poissa.model.questionnaire import Question, fold
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.questionnaire import fold, level_key
+from poissa.training.data.levels import YES_AND_NO
 
-_PERSON = "person|employee|worker|staff|personnel|respondent|participant|subject|patient|emp"
+_SAMPLE_ROWS = 20_000
+_PERSON = "person|employee|worker|staff|personnel|respondent|participant|subject|patient|emp|user"
 _PERSON_ID = re.compile(
-    rf"id|({_PERSON}) ?(id|no|nr|num|number|code)|hetu|ssn|henkilö(tunnus|numero)"
+    rf"p?id|({_PERSON}) ?(id|no|nr|num|number|code)|hetu|ssn"
+    r"|(henkilö|henkilo|vastaaja|työntekijä)n? ?(id|tunnus|tunniste|numero|nro)"
 )
 _IDENTIFYING = re.compile(
-    rf"\b(id|uuid|guid|ssn|hetu|e ?mail|phone|mobile|address|dob|birth ?date|date of birth|iban"
-    rf"|surname|(first|last|full|user|given|family) ?name|({_PERSON}|manager) ?name"
+    r"\b(id|uuid|guid|ssn|hetu|e ?mail|(tele)?phone( ?(no|number))?|mobile|address|dob|iban"
+    r"|birth ?date|date of birth|surname"
+    rf"|(first|last|full|given|family|manager|supervisor|doctor|{_PERSON}) ?name"
     r"|(etu|suku)nimi|sähköposti|puhelin\w*|\w*osoite|syntymäaika)$|^(name|nimi|index|unnamed\b.*)$"
 )
+_MEASURE = re.compile(
+    r"salary|income|wage|earning|cost|palkka|tulo|steps"
+    r"|\b(pay|age|ikä|weight|height|score|days|hours|minutes|years)\b"
+)
+_SEX = re.compile("sex|gender|sukupuoli")
+
+_WORD = r"[A-ZÅÄÖÉ][a-zåäöéü]+(-[A-ZÅÄÖÉ][a-zåäöéü]+)?"
+_FULL_NAME = re.compile(rf"{_WORD},? {_WORD}( {_WORD})?")
+_CONTACT = re.compile(r"\S+@\S+\.\w+|\d{6}[-+A-Y]\d{3}\w")  # e-mail, Finnish identity code
+_CODE = re.compile(r"(?=.*[^\W\d_])(?=(.*\d){2})[^\s<>+]+")
+_DATE = re.compile(r"(\d{4}-[01]\d(-\d\d)?|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?[:.].*)?")
 
 
 def _words(name: str) -> str:
@@ -28,27 +43,126 @@ def names_person_id(name: str) -> bool:
     return _PERSON_ID.fullmatch(_words(name)) is not None
 
 
-def identifying_reason(name: str, column: pd.Series, people: int) -> str | None:
+def identifying_reason(
+    name: str, column: pd.Series, people: int, *, id_known: bool = True
+) -> str | None:
     """Why a column should not become a predictor unless the analyst asks for it."""
-    if names_person_id(name) or _IDENTIFYING.search(_words(name)):
-        return "its name suggests an id, a name or contact details"
     if column.dtype.kind in "Mm":
         return "it holds dates or times"
-    if column.dtype.kind in "iuf" and _looks_like_serial_numbers(column, people):
-        return "it looks like an id: a different whole number for each person"
+    if names_person_id(name) or _IDENTIFYING.search(_words(name)):
+        answers = set(map(level_key, _some_answers(column)))
+        if not any(answers <= set(pair) for pair in (*YES_AND_NO, ("0", "1"))):
+            return "its name suggests an id, a name or contact details"
+    if column.dtype.kind in "iuf":
+        if people >= 20 and _numbers_everyone(name, column, people):
+            return "it looks like an id: a different whole number for each person"
+        return None
+    texts = _some_answers(column)
+    if _mostly(_DATE, texts):
+        return "it holds dates or times"
+    many = len(texts) >= MIN_PEOPLE
+    if _mostly(_CONTACT, texts) or (many and _mostly(_FULL_NAME, texts)):
+        return "it looks like names or contact details"
+    if many and not id_known and _mostly(_CODE, texts):
+        return "it looks like ids, and no id column tells how many people share each"
     return None
 
 
-def _looks_like_serial_numbers(column: pd.Series, people: int) -> bool:
-    values = recode_column(Question("", "numeric"), column)[0]
-    values = values[~np.isnan(values)]
-    if people < 20 or len(values) < people / 2 or (values % 1).any():
+def _some_answers(column: pd.Series) -> list[str]:
+    spread = column.iloc[:: len(column) // 2000 + 1].dropna()
+    return list(dict.fromkeys(str(answer).strip() for answer in spread.tolist()))[:200]
+
+
+def _mostly(shape: re.Pattern[str], texts: list[str]) -> bool:
+    return sum(len(text) < 80 and bool(shape.fullmatch(text)) for text in texts) > 0.8 * len(texts)
+
+
+def _numbers_everyone(name: str, column: pd.Series, people: int) -> bool:
+    if column.iloc[:1000].nunique() < min(people, column.iloc[:1000].count()) / 100:
         return False
+    values = column.dropna().to_numpy(dtype=float)
     distinct = len(pd.unique(values))
-    if distinct < 0.95 * min(people, len(values)):
+    one_each = 0.95 * people <= distinct <= people or distinct >= 0.95 * len(values)
+    return one_each and len(values) >= people / 2 and _is_serial(name, values)
+
+
+def _is_serial(name: str, values: Array) -> bool:
+    """Serial numbers run on or spread evenly, whereas amounts crowd around a typical one."""
+    if _MEASURE.search(_words(name)) or not np.isfinite(values).all() or (values % 1).any():
         return False
-    dense, ordered = np.ptp(values) < 3 * distinct, (np.diff(values) >= 0).all()
-    return bool(dense or ordered or values.min() >= 100_000)
+    distinct = np.unique(values)
+    if len(distinct) < 20:
+        return False
+    if np.median(np.diff(distinct)) <= 2:
+        return True
+    # The Kolmogorov distance from a uniform distribution.
+    uneven = np.abs((distinct - distinct[0]) / np.ptp(distinct) - np.linspace(0, 1, len(distinct)))
+    even = uneven.max() < max(0.1, 1.2 / np.sqrt(len(distinct)))
+    return bool(even and (1e5 <= distinct[0] < 1e12 or (np.diff(values) >= 0).all()))
+
+
+def find_person_id(frame: pd.DataFrame, names: list[str]) -> str | None:
+    """The column among `names` that tells people apart, by its name or else by how it repeats.
+
+    Without it, one person's ten rows would pass for ten people.
+    """
+    at_of = {str(name): at for at, name in enumerate(frame.columns)}
+    named = {
+        name: count
+        for name in filter(names_person_id, names)
+        if (count := _numbered(frame.iloc[:, at_of[name]]).max() + 1) > 2
+    }
+    if named:
+        # Beside employee_id, a plain id numbers the rows.
+        return min(named, key=named.__getitem__)
+    if len(frame) > _SAMPLE_ROWS:
+        chosen = np.random.default_rng(0).choice(len(frame), _SAMPLE_ROWS, replace=False)
+        frame = frame.iloc[np.sort(chosen)]
+    cells = np.column_stack([_numbered(column) for _, column in frame.items()])
+    shares = (np.bincount(own[own >= 0]) / max((own >= 0).sum(), 1) for own in cells.T)
+    chance = np.array([share @ share for share in shares])
+    is_sex = np.array([bool(_SEX.fullmatch(_words(str(name)))) for name in frame.columns])
+    for name in sorted(names, key=lambda name: -cells[:, at_of[name]].max()):
+        at = at_of[name]
+        column, rows_each = frame.iloc[:, at], np.bincount(cells[:, at] + 1)[1:]
+        if len(rows_each) < MIN_PEOPLE or rows_each.sum() < 0.9 * len(frame):
+            continue
+        numeric = column.dtype.kind in "iuf"
+        if numeric and not _is_serial(name, column.dropna().to_numpy(dtype=float)):
+            continue
+        testable, fixed = _fixed_by(at, cells, chance)
+        if (testable & is_sex).any():
+            found = (fixed & is_sex).any()
+        else:
+            found = fixed.sum() >= max(3, testable.sum() / 3) or (
+                not numeric
+                and 1 < np.median(rows_each) < MIN_PEOPLE
+                and any(_mostly(shape, _some_answers(column)) for shape in (_CODE, _CONTACT))
+            )
+        if found:
+            return name
+    return None
+
+
+def _numbered(column: pd.Series) -> Array:
+    try:
+        return np.asarray(column.factorize()[0])
+    except (TypeError, NotImplementedError):  # lists or objects
+        return np.full(len(column), -1)
+
+
+def _fixed_by(key: int, cells: Array, chance: Array) -> tuple[Array, Array]:
+    """The columns that vary enough to tell, and those that stay the same wherever the key does."""
+    order = np.argsort(cells[:, key], kind="stable")
+    ordered = cells[order, key]
+    pairs = np.flatnonzero((ordered[1:] == ordered[:-1]) & (ordered[1:] >= 0))
+    pairs = pairs[:: len(pairs) // 300 + 1]
+    first, second = cells[order[pairs]], cells[order[pairs + 1]]
+    answered = (first >= 0) & (second >= 0)
+    compared = answered.sum(axis=0)
+    testable = (chance < 0.85) & (chance**compared < 1e-6)
+    testable[key] = False
+    return testable, testable & (((first == second) & answered).sum(axis=0) >= 0.97 * compared)
 
 
 def number_people(ids: pd.Series) -> Array:
@@ -56,7 +170,7 @@ def number_people(ids: pd.Series) -> Array:
     people, distinct = ids.factorize()
     if len(distinct) and ids.dtype.kind not in "iuf":
         spelled = pd.Series(distinct).astype(str).str.strip().str.lower()
-        people = np.where(people < 0, -1, spelled.factorize()[0][people])
+        people = np.where(people < 0, -1, spelled.mask(spelled == "").factorize()[0][people])
     unknown = people < 0
     people[unknown] = people.max(initial=-1) + 1 + np.arange(unknown.sum())
     return np.asarray(people)

@@ -1,13 +1,14 @@
 """Choosing the levels of a question from its answers, with rare ones pooled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, people_per_class
-from poissa.model.questionnaire import OTHER, Kind, as_number, level_key
+from poissa.model.questionnaire import BLANKS, OTHER, Kind, as_number, level_key
 
 # Answers drawn from one of these are taken as ordered.
 _SCALES = [
@@ -20,9 +21,27 @@ _SCALES = [
         "very low, low, medium, moderate, high, very high",
         "not at all, a little, somewhat, quite a lot, very much",
         "ei koskaan, harvoin, joskus, usein, aina",
+        "ei lainkaan, jonkin verran, melko paljon, erittäin paljon",
+        "erittäin huono, huono, melko huono, kohtalainen, melko hyvä, hyvä, erittäin hyvä",
     )
 ]
-_YES_AND_NO = [("no", "yes"), ("false", "true"), ("ei", "kyllä")]
+YES_AND_NO = [("no", "yes"), ("false", "true"), ("ei", "kyllä")]
+# The words of a questionnaire, unlike a respondent's own, can be stored however few chose them.
+_TWO_WAY = [
+    set(pair.split())
+    for pair in (
+        "0 1",
+        "1 2",
+        "n y",
+        "e k",
+        "f m",
+        "m n",
+        "female male",
+        "man woman",
+        "mies nainen",
+    )
+]
+MAX_SCALE_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -34,17 +53,34 @@ class Tally:
     rows: Array
     people: Array
 
+    @cached_property
+    def is_number(self) -> Array:
+        return np.array([as_number(key) is not None for key in self.keys], dtype=bool)
+
     @property
-    def numeric_share(self) -> float:
-        numeric = np.array([as_number(key) is not None for key in self.keys], dtype=bool)
-        return float(self.rows[numeric].sum() / max(self.rows.sum(), 1))
+    def is_numeric(self) -> bool:
+        """Whether the column is meant to hold numbers, so that any text in it is a slip."""
+        numbers, texts = self.is_number.sum(), (~self.is_number).sum()
+        if not texts:
+            return set(self.keys) not in _TWO_WAY
+        if numbers < 8:
+            # Options such as 0, 1, 2, "3 or more" are levels.
+            offered = (self.people[~self.is_number] >= MIN_PEOPLE).all()
+            return not offered and bool(self.rows[self.is_number].sum() > 0.8 * self.rows.sum())
+        return bool(numbers > 2 * texts or self.rows[self.is_number].sum() > 0.8 * self.rows.sum())
+
+    @property
+    def is_free_text(self) -> bool:
+        """Sentences that few people share, even if many others wrote "none"."""
+        rare = [key for key, count in zip(self.keys, self.people, strict=True) if count < 3]
+        return sum(key.count(" ") >= 3 for key in rare) >= max(MIN_PEOPLE, len(rare) / 2)
 
 
 def tally(column: pd.Series, people: Array, missing_codes: tuple[str, ...]) -> Tally:
     positions, distinct = column.factorize()
     raw = distinct.tolist()
     key_of = [level_key(answer) for answer in raw]
-    keys = sorted(set(key_of) - {"", *missing_codes}, key=lambda k: (as_number(k) or 0, k))
+    keys = sorted(set(key_of) - {*BLANKS, *missing_codes}, key=_numbers_first)
     number = {key: at for at, key in enumerate(keys)}
     classes = np.array([*(number.get(key, -1) for key in key_of), -1])[positions]
     by_use = np.argsort(np.bincount(positions[positions >= 0]), kind="stable")
@@ -58,6 +94,11 @@ def tally(column: pd.Series, people: Array, missing_codes: tuple[str, ...]) -> T
     )
 
 
+def _numbers_first(key: str) -> tuple[bool, float, str]:
+    number = as_number(key)
+    return number is None, number or 0.0, key
+
+
 def level_name(answer: object) -> str:
     return " ".join(answer.split()) if isinstance(answer, str) else level_key(answer)
 
@@ -65,19 +106,18 @@ def level_name(answer: object) -> str:
 def choose_levels(answers: Tally, declared: Kind | None) -> tuple[Kind, tuple[str, ...], bool]:
     """The kind, its levels, and whether unlisted answers count as "other"."""
     spelling = dict(zip(answers.keys, answers.spellings, strict=True))
-    for pair in _YES_AND_NO:
+    for pair in YES_AND_NO:
         if spelling and set(spelling) <= set(pair):
             return "binary", tuple(spelling.get(key, key) for key in pair), False
     common = answers.people >= MIN_PEOPLE
-    # A rare answer to a two-way item is a word of the questionnaire, not of the respondent.
-    plain = np.array([len(k) <= 2 or (len(k) <= 12 and k.isalpha()) for k in spelling], dtype=bool)
-    if len(spelling) == 2 and (common | plain).all() and common.any():
+    if len(spelling) == 2 and (common.all() or set(spelling) in _TWO_WAY):
         return "binary", tuple(spelling.values()), False
     if declared in (None, "ordinal") and len(spelling) > 2:
         for scale in _SCALES:
             if set(spelling) <= set(scale):
                 return "ordinal", tuple(spelling[key] for key in scale if key in spelling), False
-    if declared == "ordinal" and answers.numeric_share == 1 and plain.all():
+    steps = len(spelling) <= MAX_SCALE_STEPS and all(len(key) <= 2 for key in spelling)
+    if declared == "ordinal" and answers.is_number.all() and (steps or common.all()):
         return "ordinal", tuple(spelling.values()), False
     if common.all():
         return "categorical", tuple(spelling.values()), False

@@ -10,8 +10,8 @@ from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.observed import require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen
-from poissa.model.questionnaire import Flag, Question, level_key
-from poissa.training.data.levels import choose_levels, level_name, tally
+from poissa.model.questionnaire import Flag, Question, as_number, level_key
+from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, level_name, tally
 from poissa.training.study import MAX_LEVELS, Column, Study
 
 _SAMPLE_ROWS = 5000
@@ -22,10 +22,20 @@ class Unsuitable(Exception):
     """A column that cannot be a predictor; the text says why."""
 
 
+def missing_codes(name: str, study: Study) -> tuple[str, ...]:
+    """A column's own codes, and the study's except those that it lists as levels."""
+    declared = study.column(name)
+    levels, own = set(map(level_key, declared.levels)), list(map(level_key, declared.missing))
+    if levels.intersection(own):
+        raise InputError(f"columns.{name}: a level is also listed as missing")
+    shared = (key for key in map(level_key, study.missing) if key not in levels)
+    return tuple(dict.fromkeys((*shared, *own)))
+
+
 def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) -> Question:
     """The question, so far without its reference answer and bounds."""
     declared = study.column(name)
-    missing = tuple(level_key(code) for code in (*study.missing, *declared.missing))
+    missing = missing_codes(name, study)
     question = Question(
         name, "numeric", allowed=declared.range, missing_codes=missing, group=declared.group
     )
@@ -38,23 +48,26 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     column = require_column(frame, name)
     if declared.levels or declared.range or declared.type == "numeric":
         return question
+    if declared.type in (None, "ordinal") and (order := _stated_order(column, missing)):
+        return replace(question, kind="ordinal" if len(order) > 2 else "binary", levels=order)
+    sample = column.iloc[:: len(column) // _SAMPLE_ROWS + 1]
     try:
-        distinct = column.iloc[:_SAMPLE_ROWS].nunique()
+        distinct = sample.nunique()
     except (TypeError, NotImplementedError):
         raise Unsuitable("it holds lists or objects") from None
     if declared.type is None and column.dtype.kind in "iuf" and distinct > 2 + len(missing):
         return question
-    if distinct > _SAMPLE_ROWS / 2 and pd.to_numeric(column, errors="coerce").isna().mean() > 0.5:
+    if distinct > _SAMPLE_ROWS / 4 and _text_share(sample) > 0.5:
         raise Unsuitable(_PERSONAL)
     answers = tally(column, people, missing)
     if not answers.keys:
         raise Unsuitable("it is empty")
-    if declared.type is None and answers.numeric_share > 0.8 and answers.keys != ["0", "1"]:
+    if declared.type is None and answers.is_numeric:
         return question
     kind, levels, pools_other = choose_levels(answers, declared.type)
     if pools_other and answers.rows[answers.people >= MIN_PEOPLE].sum() < answers.rows.sum() / 4:
         raise Unsuitable(f"{_PERSONAL}: few answers are shared by {MIN_PEOPLE} people")
-    if declared.type is None and max(map(len, levels)) > 80:
+    if declared.type is None and (answers.is_free_text or max(map(len, levels)) > 80):
         raise Unsuitable("it looks like free text")
     if len(levels) > MAX_LEVELS:
         raise Unsuitable(f"it has more than {MAX_LEVELS} levels")
@@ -63,14 +76,32 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     return replace(question, kind=kind, levels=levels, pools_other=pools_other)
 
 
+def _text_share(column: pd.Series) -> float:
+    return float(np.mean([as_number(answer) is None for answer in column.dropna().unique()]))
+
+
+def _stated_order(column: pd.Series, missing: tuple[str, ...]) -> tuple[str, ...]:
+    """The levels of an ordered categorical, which is how an ordinal SPSS variable is read."""
+    if not (isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered):
+        return ()
+    levels = {level_key(level): level_name(level) for level in column.dtype.categories}
+    order = tuple(name for key, name in levels.items() if key not in missing)
+    return order if 2 <= len(order) <= MAX_SCALE_STEPS else ()
+
+
 def _summed_scale(item: Question, declared: Column, frame: pd.DataFrame) -> Question:
     count = len(declared.items)
     each = (0.0, len(item.levels) - 1.0) if item.levels else item.allowed
     item = replace(item, kind="ordinal" if item.levels else "numeric")
+    total = (each[0] * count, each[1] * count) if each else None
+    low, high = total or (-math.inf, math.inf)
+    numbers = {code: as_number(code) for code in item.missing_codes}
     return Question(
         item.name,
         "numeric",
-        allowed=(each[0] * count, each[1] * count) if each else None,
+        allowed=total,
+        # 9 may mean "no answer" in an item, but as a total it is a score.
+        missing_codes=tuple(c for c, n in numbers.items() if n is None or not low <= n <= high),
         group=item.group,
         items=tuple(
             replace(item, name=str(require_column(frame, name).name)) for name in declared.items
@@ -107,7 +138,7 @@ def with_summaries(question: Question, codes: Array, people: Array, declared: Co
 def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> Question:
     if len(pd.unique(people[:_SAMPLE_ROWS])) < MIN_PEOPLE and len(pd.unique(people)) < MIN_PEOPLE:
         raise Unsuitable(f"fewer than {MIN_PEOPLE} people answered it")
-    low, high = _tenth_lowest(codes, people), -_tenth_lowest(-codes, people)
+    low, high = _tenth_extremes(codes, people)
     if low >= high:
         raise Unsuitable(f"fewer than {MIN_PEOPLE} people differ from the usual answer")
     spread = high - low
@@ -121,9 +152,10 @@ def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> 
     )
 
 
-def _tenth_lowest(codes: Array, people: Array) -> float:
-    """The lowest value that ten people reach; in a tiny table, that a quarter of them reach."""
-    lowest = np.full(people.max() + 1, np.inf)
+def _tenth_extremes(codes: Array, people: Array) -> tuple[float, float]:
+    """The lowest and highest values that ten people reach; in a tiny table, a quarter of them."""
+    lowest, highest = np.full((2, people.max() + 1), np.inf)
     np.minimum.at(lowest, people, codes)
+    np.minimum.at(highest, people, -codes)
     rank = min(MIN_PEOPLE, int(np.isfinite(lowest).sum()) // 4) - 1
-    return float(np.partition(lowest, rank)[rank])
+    return float(np.partition(lowest, rank)[rank]), -float(np.partition(highest, rank)[rank])

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from poissa.model.encoding import VALUE, Encoding, find_gaps
+
+
+def test_inputs_worked_by_hand():
+    encoding = Encoding(
+        question=np.array([0, 1, 1]),
+        level=np.array([VALUE, 0, 2]),
+        knee=np.array([2.0, 0, 0]),
+        centre=np.array([1, 0.5, 0.25]),
+        scale=np.array([2, 1, 0.5]),
+        precision=np.eye(3),
+        unlearned=np.array([[1, 1]]),
+    )
+    codes = np.array([[2 * np.sinh(3), 2], [np.nan, 0], [0, 1]])
+    before = codes.copy()
+    expected = np.array([[1, -0.5, 1.5], [np.nan, 0.5, -0.5], [-0.5, np.nan, np.nan]])
+    np.testing.assert_allclose(encoding.encode(codes), expected)
+    np.testing.assert_allclose(encoding.impute(codes), np.nan_to_num(expected))
+    np.testing.assert_array_equal(codes, before)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gaps_and_their_nodes_follow_the_conditional_gaussian(seed):
+    rng = np.random.default_rng(seed)
+    covariance = np.cov(rng.normal(size=(5, 12)))
+    x = np.where(rng.random((30, 5)) < 0.5, np.nan, rng.normal(size=(30, 5)))
+    x[0], rows = np.nan, []
+    for gaps in find_gaps(x, np.linalg.inv(covariance)):
+        for row, nodes in zip(gaps.rows, gaps.nodes(x), strict=True):
+            gap, seen = np.isnan(x[row]), ~np.isnan(x[row])
+            slope = np.linalg.solve(covariance[seen][:, seen], covariance[seen][:, gap]).T
+            left = covariance[gap][:, gap] - slope @ covariance[seen][:, gap]
+            np.testing.assert_allclose(nodes[:, gap].mean(0), slope @ x[row, seen], atol=1e-10)
+            np.testing.assert_allclose(np.cov(nodes[:, gap].T, ddof=0), left, atol=1e-10)
+            assert (nodes[:, seen] == x[row, seen]).all()
+            rows.append(row)
+    assert sorted(rows) == np.flatnonzero(np.isnan(x).any(axis=1)).tolist()
