@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 from scipy.special import logsumexp, ndtr
 
 from poissa.model.arrays import Array
@@ -44,6 +43,8 @@ class NormalMixture:
         return np.asarray(ndtr((y[:, None] - self.means[rows]) / self.sds[rows]) @ self.weights)
 
     def quantile(self, level: float) -> Array:
+        from scipy.optimize.elementwise import find_root  # slow to import, and seldom needed
+
         mean, rows = self.mean, np.arange(len(self.sd))
 
         def excess(z: Array, rows: Array) -> Array:

@@ -17,7 +17,8 @@ from poissa.model.latents import Latents, hermite_rule
 from poissa.model.stored import stored
 
 _LOG_R_LIMIT = 16.0  # beyond it the days are Poisson, or all but surely zero
-_BLOCK_CELLS = 60_000
+_BLOCK_NODES = 3000
+_DENSE_DAYS = 12
 _SMOOTH = 0.5  # outcomes in both latents, and the pmf in log r, are smooth at this distance
 # Latents up to so many smooth distances wide need only that many Gauss-Hermite nodes.
 _HERMITE_WIDTHS, _HERMITE_NODES = (0.03, 0.25, 0.5, 0.8), (3, 5, 7, 9)
@@ -49,8 +50,7 @@ class VaryingNegativeBinomial(Likelihood):
     def log_density(self, y: Array, f: Array) -> Array:
         log_r = _limited(f[1])
         r, z = np.exp(log_r), f[0] - log_r
-        ways = gammaln(y + r) - gammaln(r) - gammaln(y + 1)
-        return np.asarray(ways + y * z - (y + r) * softplus(z))
+        return np.asarray(_log_ways(y, r) + y * z - (y + r) * softplus(z))
 
     def jet(self, y: Array, f: Array, parameters: bool = False) -> Jet:
         log_r = _limited(f[1])
@@ -79,14 +79,13 @@ class VaryingNegativeBinomial(Likelihood):
     def pmf(self, latents: Latents, max_days: int) -> Array:
         narrowest = _limited(latents.mean[1] + 2 * latents.sd(1))
         step = np.clip(0.6 * np.exp(-narrowest / 2), Poisson.quadrature_step, _SMOOTH)
-        pmf = np.empty((len(latents), max_days + 1))
+        days, between = _sparse_days(max_days)
+        sparse = np.empty((len(latents), len(days)))
         for rows, log_mean, log_r, inner, outer in _quadrature(latents, step):
-            means, dispersions = log_mean.reshape(-1, len(inner)), log_r.ravel()
-            given_r = np.empty((len(means), max_days + 1))
-            for block in blocks(len(means), max(1, _BLOCK_CELLS // len(inner) // max_days)):
-                given_r[block] = inner @ _probabilities(means[block], dispersions[block], max_days)
-            pmf[rows] = outer @ given_r.reshape(len(rows), len(outer), -1)
-        return gather_tail(pmf)
+            given_r = inner @ _probabilities(log_mean.reshape(-1, len(inner)), log_r.ravel(), days)
+            sparse[rows] = outer @ given_r.reshape(len(rows), len(outer), -1)
+        pmf = gather_tail(np.exp(np.log(sparse) @ between))
+        return np.asarray(pmf / pmf.sum(axis=1, keepdims=True))
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
         log_r = _limited(f[1])
@@ -113,14 +112,32 @@ def _limited(log_r: Array) -> Array:
     return np.asarray(np.clip(log_r, -_LOG_R_LIMIT, _LOG_R_LIMIT))
 
 
-def _probabilities(log_mean: Array, log_r: Array, max_days: int) -> Array:
-    """(m, k, max_days + 1) at m dispersions, each with k means."""
-    days, r = np.arange(max_days + 1.0), np.exp(log_r)[:, None]
-    z = log_mean - log_r[:, None]
+def _log_ways(y: Array, r: Array) -> Array:
+    return np.asarray(gammaln(y + r) - gammaln(r) - gammaln(y + 1))
+
+
+@cache
+def _sparse_days(max_days: int) -> tuple[Array, Array]:
+    """The days at which the pmf is computed, and the map from its logs there to every day's.
+
+    Past the first weeks the log pmf is so smooth that a quintic spline needs few of its values.
+    """
+    from scipy.interpolate import make_interp_spline  # slow to import, and seldom needed
+
+    days = np.arange(max_days + 1.0)
+    if max_days < 2 * _DENSE_DAYS:
+        return days, np.eye(len(days))
+    later = np.geomspace(_DENSE_DAYS, max_days, int(8 * np.log(max_days / _DENSE_DAYS)) + 2)
+    chosen = np.concatenate([days[:_DENSE_DAYS], later])
+    return chosen, make_interp_spline(chosen, np.eye(len(chosen)), k=5)(days).T
+
+
+def _probabilities(log_mean: Array, log_r: Array, days: Array) -> Array:
+    """(m, k, days) at m dispersions, each with k means."""
+    r, z = np.exp(log_r)[:, None], log_mean - log_r[:, None]
     # log p = [log chance, log p(0), 1] · [days, 1, log ways]: one product for all the cells.
-    of_days = np.zeros((len(r), 3, len(days)))
-    of_days[:, 0], of_days[:, 1] = days, 1.0
-    np.cumsum(np.log((r + days[:-1]) / days[1:]), axis=1, out=of_days[:, 2, 1:])
+    of_days = np.empty((len(r), 3, len(days)))
+    of_days[:, 0], of_days[:, 1], of_days[:, 2] = days, 1.0, _log_ways(days, r)
     logs = np.stack([-softplus(-z), -r * softplus(z), np.ones(z.shape)], axis=-1) @ of_days
     # The floor keeps later products clear of underflow, which is slow.
     return np.asarray(np.exp(np.maximum(logs, -500, out=logs), out=logs))
@@ -138,7 +155,7 @@ def _quadrature(
     for kind in np.unique(kinds).tolist():
         (inner_nodes, inner), (outer_nodes, outer) = map(_rule, divmod(kind, len(_WIDTHS)))
         alike = np.flatnonzero(kinds == kind)
-        for block in blocks(len(alike), max(1, _BLOCK_CELLS // 10 // len(inner) // len(outer))):
+        for block in blocks(len(alike), max(1, _BLOCK_NODES // len(inner) // len(outer))):
             rows = alike[block]
             centre = latents.mean[0, rows, None] + loading[rows, None] * outer_nodes
             log_r = latents.mean[1, rows, None] + latents.sd(1)[rows, None] * outer_nodes
@@ -173,7 +190,7 @@ class _CappedMeans:
         )
         _, columns, caps = self._logs.shape
         for at in self._unfilled.intersection(range(row.min(initial=99), row.max(initial=0) + 2)):
-            pmf = _probabilities(self._MEANS[None], self._DISPERSIONS[at : at + 1], caps - 1)[0]
+            pmf = _probabilities(self._MEANS[None], self._DISPERSIONS[[at]], np.arange(caps))[0]
             above = np.maximum(1 - np.cumsum(pmf, axis=1), 1e-300)
             self._logs[at] = np.log(np.cumsum(above, axis=1))
             self._unfilled.discard(at)
