@@ -57,7 +57,7 @@ class FileSettings(Section):
     separator: str | None = None
     decimal: str | None = None
     header_row: int | None = None
-    sheet: str | None = None
+    sheet: str | int | None = None
 
 
 class ValidationSettings(Section):
