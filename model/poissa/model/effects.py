@@ -16,6 +16,8 @@ EFFECT_FIELDS = ("days", "days_low", "days_high", "p_any", "p_any_low", "p_any_h
 
 # 2.5% and 97.5% are exactly the third of 100 stratified nodes from each end.
 _NODES, _TAIL = 100, 2
+# The first five were chosen to bring the intervals closest to those from 8,000 random draws.
+_GENERATORS = (1, 93, 51, 67, 21, 41, 27, 17, 11, 31, 37, 47)
 
 
 class Effects:
@@ -92,7 +94,7 @@ def _paired_draws(own: Latents, reference: Latents, cross: Array, nodes: Array) 
 @cache
 def _design(dimensions: int) -> Array:
     """(dimensions, nodes) of N(0, I): a rank-1 lattice, stratified in every dimension."""
-    generators = np.array([1, 41, 27, 17, 11, 31, 21, 37, 47, 13, 23, 43])[:dimensions, None]
+    generators = np.array(_GENERATORS)[:dimensions, None]
     cells = (generators * np.arange(_NODES) + (generators - 1) // 2) % _NODES
     rng = np.random.default_rng(0)
     cells = np.array([*cells, *(rng.permutation(_NODES) for _ in range(dimensions - len(cells)))])

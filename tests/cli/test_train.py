@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from poissa.cli.main import main
+from poissa.registry import Registry
+
+TRAIN = ["train", "cohort.csv", "--response", "absence_days", "--workers", "1", "--folds", "2"]
+TRAIN += ["--predictors", "deps_score, pain_impairment"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, cohort):
+    folder = tmp_path_factory.mktemp("train")
+    cohort.to_csv(folder / "cohort.csv", index=False)
+    return folder
+
+
+@pytest.fixture
+def run(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as ended:
+            main([*TRAIN, *arguments])
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed
+
+    return run
+
+
+def test_versions_aliases_and_child_runs(run, folder):
+    from mlflow import MlflowClient
+
+    first = json.loads(run("--model", "negbin/linear", "--model", "ordinal/none", "--json").out)
+    assert (first["name"], first["version"], first["alias"]) == ("sickness-absence", 1, "champion")
+    scores = {row["name"]: row["cv_mlpd"] for row in first["candidates"]}
+    assert first["chosen"] == max(scores, key=scores.get)
+    assert Path(first["report"]).is_file()
+    model = Registry().load()[0]
+    assert model.validation.cv_mlpd == first["cv_mlpd"]
+    assert {c.question for c in model.comparisons} == {"deps_score", "pain_impairment"}
+
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("sickness-absence").experiment_id])
+    children = [each for each in runs if "mlflow.parentRunId" in each.data.tags]
+    assert {each.info.run_name: each.data.metrics["cv_mlpd"] for each in children} == scores
+
+    assert "version 2 as challenger" in run("--model", "hurdle-negbin/linear").out
+    assert "version 3 as champion" in run("--model", "hurdle-negbin/linear", "--promote").out
+    assert len({version.fingerprint for version in Registry().versions()}) == 1
+
+    weaker = run("--preset", "thesis", "--model", "poisson/linear", "--promote")
+    assert "version 4 as challenger" in weaker.out
+    assert "refitted gain" in weaker.err
+
+
+def test_a_run_whose_fits_all_fail_registers_nothing(run, folder, cohort):
+    Path("study.toml").write_text("max_days = 9\n")
+    cohort.assign(absence_days=cohort.absence_days.clip(upper=9)).to_csv("cohort.csv", index=False)
+    try:
+        printed = run("--study", "study.toml", "--model", "three-part/none", "--name", "x", code=1)
+    finally:
+        cohort.to_csv("cohort.csv", index=False)
+    assert "no candidate could be fitted" in printed.err
+    assert Registry().versions("x") == []
+
+
+def test_the_demo_finds_the_known_effects_and_leaves_nothing(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path), "COLUMNS": "200"}
+    command = [sys.executable, "-m", "poissa", "demo"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    (found,) = (line for line in done.stdout.splitlines() if "signs are known" in line)
+    assert all(name in found for name in ("deps_score", "pain_impairment", "musculoskeletal"))
+    assert "95% interval" in done.stdout
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,120 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm, sem
+
+from poissa.errors import FitError, InputError
+from poissa.training import Study, train
+from poissa.training.data.dataset import make_dataset
+from poissa.training.scoring import PairedComparer
+from poissa.training.selection.folds import make_splits
+from poissa.training.selection.stacking import choose
+from poissa.training.simulate import GROUPS
+
+COLUMNS = {"response": "absence_days", "id": "employee_id"}
+FEW = ("deps_score", "pain_impairment", "sex", "bmi")
+
+
+@pytest.fixture(scope="module")
+def panel(cohort):
+    years = pd.concat([cohort.assign(year=year) for year in (2024, 2025, 2026)], ignore_index=True)
+    return years.assign(site=np.where(years.index == 0, 1, years.index % 400 % 7))
+
+
+def splits_of(frame, **validation):
+    study = Study(**COLUMNS, predictors=FEW, validation=validation)
+    return make_splits(make_dataset(frame, study), frame, study.validation, 0)[0]
+
+
+@pytest.mark.parametrize(
+    "validation", [{}, {"method": "holdout"}, {"method": "sites", "column": "site"}]
+)
+def test_no_person_is_on_both_sides(panel, validation):
+    splits = splits_of(panel, **validation)
+    for split in splits:
+        assert not set(panel.employee_id[split.train]) & set(panel.employee_id[split.test])
+        if "column" in validation:
+            assert not set(panel.site[split.train]) & set(panel.site[split.test])
+    tested = np.concatenate([split.test for split in splits])
+    assert len(set(tested)) == len(tested) == (300 if len(splits) == 1 else 1200)
+
+
+def test_the_latest_period_is_held_out(panel):
+    (split,) = splits_of(panel, method="latest", column="year")
+    assert (set(panel.year[split.train]), set(panel.year[split.test])) == ({2024, 2025}, {2026})
+    with pytest.raises(InputError, match="start with the year"):
+        splits_of(
+            panel.assign(year="1.2." + panel.year.astype(str)), method="latest", column="year"
+        )
+
+
+def test_stacking_finds_the_weights_of_a_true_mixture():
+    rng = np.random.default_rng(0)
+    y = rng.normal(np.where(rng.random(4000) < 0.3, -2, 2))
+    weights = choose(np.array([norm.logpdf(y, centre) for centre in (-2, 9, 2)]), 3)
+    assert weights == pytest.approx([0.3, 0, 0.7], abs=0.02)
+
+
+@pytest.mark.parametrize(("lead", "expected"), [(0.0019, [1, 0]), (0.0021, [0, 1])])
+def test_a_tie_goes_to_the_simpler_model(lead, expected):
+    scores = -np.random.default_rng(0).exponential(size=500)
+    assert choose(np.array([scores, scores + lead]), 3).tolist() == expected
+
+
+def test_paired_differences_count_people_not_rows():
+    differences = np.random.default_rng(0).normal(0.03, 1, 3000)
+    once = PairedComparer(np.arange(3000)).compare(differences)
+    thrice = PairedComparer(np.arange(9000) // 3).compare(np.repeat(differences, 3))
+    assert once.se == pytest.approx(thrice.se) == sem(differences)
+    assert thrice.p_positive == pytest.approx(norm.cdf(once.mean / once.se), abs=0.04)
+
+
+def test_a_failed_candidate_is_reported_and_the_rest_go_on(cohort):
+    short = cohort.assign(absence_days=cohort.absence_days.clip(upper=9))
+    study = Study(**COLUMNS, predictors=FEW, models=("three-part/linear", "negbin/linear"))
+    training = train(short, study, workers=1)
+    assert training.model.name == "negbin/linear"
+    assert {row.name: row.status[:6] for row in training.leaderboard} == {
+        "negbin/linear": "ok",
+        "negbin/none": "ok",
+        "three-part/linear": "failed",
+    }
+    with pytest.raises(FitError, match="no candidate"):
+        train(short, study.updated(models=["three-part/linear"]), workers=1)
+
+
+def test_the_quoted_figure_is_that_of_models_which_never_saw_the_rows(cohort):
+    training = train(cohort, Study(**COLUMNS, predictors=FEW), workers=1)
+    scores = []
+    for piece in training.held_out:
+        rows = cohort.iloc[piece.data.positions]
+        others = cohort.drop(rows.index)
+        centre = piece.model.encoding.centre[piece.model.questionnaire.names.index("bmi")]
+        assert centre == pytest.approx(others.bmi.mean(), abs=0.02)
+        pmf = piece.model.predict(rows, pmf=True).filter(like="pmf_").to_numpy()
+        scores += list(np.log(pmf[np.arange(len(rows)), rows.absence_days]))
+    assert len(scores) == len(cohort)
+    assert training.model.validation.cv_mlpd == pytest.approx(np.mean(scores))
+    assert training.model.validation.cv_mlpd > training.model.validation.baseline_mlpd + 0.05
+
+
+def test_the_thesis_preset_runs_both_stages_and_quotes_a_refitted_figure(cohort):
+    columns = {name: {"group": group} for group, names in GROUPS.items() for name in names}
+    study = Study(
+        **COLUMNS,
+        preset="thesis",
+        predictors=FEW,
+        columns=columns,
+        validation={"folds": 2},
+    )
+    training = train(cohort[:150], study, workers=1)
+    cells = [row for row in training.loo_leaderboard if row.name.endswith("]")]
+    assert [row.status for row in cells] == ["ok"] * 18 * 3
+    winner = cells[0].name
+    assert winner.endswith("[individual + health + symptoms]")
+    refitted = {row.name: row.cv_mlpd for row in training.leaderboard}
+    assert set(refitted) == {winner, f"{winner}, pruned", "negbin/none"}
+    assert training.model.validation.cv_mlpd < cells[0].cv_mlpd
+    kept = {step.comparison.question for step in training.explanation.variables.selected}
+    assert kept
+    assert {c.question for c in training.pruned.model.comparisons if abs(c.mean) > 1e-9} == kept

@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from poissa.errors import FitError, InputError
+from poissa.training import Study, fit, part_fit
+from poissa.training.data.dataset import make_dataset
+from poissa.training.data.design import Design
+from poissa.training.fitting import Fitter
+from poissa.training.recipe import parse_recipe
+from poissa.training.scoring import score_rows
+from poissa.training.simulate import simulate_cohort
+
+COLUMNS = {"response": "absence_days", "id": "employee_id"}
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return simulate_cohort(1500, seed=9)
+
+
+def mlpd(model, frame):
+    return score_rows(model, model.reader.read_table(frame), frame.absence_days.to_numpy())[
+        0
+    ].mean()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hurdle-negbin/neural",
+        "hurdle-poisson/sexp",
+        "hurdle-negbin/exponential:log-gaussian",
+        "hurdle-negbin/linear:ep",
+        "hurdle-negbin/linear:integrate",
+        "zip/matern52",
+        "zinb/matern52",
+        "three-part/linear",
+        "compound-poisson/linear",
+        "ordinal/spline",
+    ],
+)
+def test_predictors_improve_forecasts_of_fresh_rows(cohort, fresh, name):
+    plain = fit(cohort, model=name.split("/")[0] + "/none", **COLUMNS)
+    assert mlpd(fit(cohort, model=name, **COLUMNS), fresh) > mlpd(plain, fresh) + 0.02
+
+
+def test_the_compact_form_loses_little_to_the_exact_gp(cohort, fresh):
+    study = Study(**COLUMNS, fitting={"exact_rows": 1000})
+    recipe, scores = parse_recipe("hurdle-negbin/matern52", study.fitting), []
+    for at_every_row in (False, True):
+        design = Design(make_dataset(cohort, study), study.fitting, 0)
+        if at_every_row:
+            vars(design)["points"] = design.people_inputs
+        scores.append(mlpd(Fitter(design).fit(recipe).model, fresh))
+    assert scores[0] > scores[1] - 0.003
+
+
+def test_updating_chunk_by_chunk_matches_one_fit_to_all_rows(monkeypatch, fresh):
+    large, few = simulate_cohort(6000, seed=4), ["deps_score", "pain_impairment", "sex"]
+    whole = fit(large, model="hurdle-negbin/linear", predictors=few, **COLUMNS)
+    monkeypatch.setattr(part_fit, "CHUNK_ROWS", 1500)
+    chunked = fit(large.sort_values("absence_days"), model=whole.name, predictors=few, **COLUMNS)
+    days = [model.predict(fresh, effects=True) for model in (whole, chunked)]
+    assert days[1].mean_days.to_numpy() == pytest.approx(days[0].mean_days, rel=0.04)
+    widths = [(d["effect_days_high.sex"] - d["effect_days_low.sex"]).mean() for d in days]
+    assert widths[1] == pytest.approx(widths[0], rel=0.1)
+
+
+def test_each_point_is_the_mean_of_ten_people_however_many_rows_they_have():
+    ids = np.repeat(np.arange(35), 8)
+    frame = pd.DataFrame({"id": ids, "y": ids % 3, "x": ids + 0.5})
+    study = Study(response="y", id="id", predictors=("x",), fitting={"warp_skewed": False})
+    design = Design(make_dataset(frame, study), study.fitting, 0)
+    answers = np.sort(design.points[:, 0]) * design.encoding.scale + design.encoding.centre
+    # People 0-10, 11-22 and 23-34, or the same from the other end.
+    assert np.sort(np.abs(answers - 17.5)) == pytest.approx([0.5, 11.5, 12])
+
+
+def test_hurdles_share_their_zero_part(cohort):
+    study = Study(**COLUMNS)
+    fitter = Fitter(Design(make_dataset(cohort, study), study.fitting, 0))
+    names = ("hurdle-negbin/linear", "three-part/linear")
+    first, second = (fitter.fit(parse_recipe(name, study.fitting)).parts for name in names)
+    assert first[0] is second[0]
+    assert first[1] is not second[1]
+
+
+def test_a_part_with_few_people_is_not_fitted(cohort):
+    rare = cohort.assign(absence_days=np.where(cohort.index < 9, 5, 0))
+    with pytest.raises(FitError, match="fewer than 10 people"):
+        fit(rare, model="hurdle-negbin/linear", **COLUMNS)
+
+
+def test_a_model_of_any_absence_claims_no_days(cohort):
+    table = fit(cohort, model="bernoulli/linear", **COLUMNS).predict(cohort)
+    assert table.p_any.mean() == pytest.approx((cohort.absence_days > 0).mean(), abs=0.01)
+    assert table[["mean_days", "q90", "p_ge_10"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("name", ["negbin", "gamma/linear", "negbin/cubic", "negbin/linear:fast"])
+def test_an_unknown_model_name_lists_the_choices(cohort, name):
+    with pytest.raises(InputError, match="is one of"):
+        fit(cohort, model=name, **COLUMNS)
