@@ -1,0 +1,72 @@
+"""What the training benchmarks share: their data, their peers and their clock."""
+
+import argparse
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from poissa.model.answers import AnswerReader
+from poissa.training import read_study
+from poissa.training.data.dataset import make_dataset
+from poissa.training.data.design import Design
+from poissa.training.scoring import score_rows
+
+HERE = Path(__file__).parent
+COLUMNS = {"response": "absence_days", "id": "person_id"}
+
+
+def parser(description):
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("data", type=Path, help="the folder with the NHIS work-loss files")
+    arguments.add_argument("--peers", help="a Python with gpboost, lightgbm and statsmodels")
+    return arguments
+
+
+def nhis(folder):
+    """The 541 rows, the full file's same columns, and its rows that are not among the 541."""
+    small = pd.read_csv(folder / "nhis2017_workloss_541.csv")
+    full = pd.read_csv(folder / "nhis2017_workloss.csv")[small.columns]
+    return small, full, full[~full.person_id.isin(small.person_id)]
+
+
+def resampled(frame, rows, seed=0):
+    """The table, then rows drawn from it with noise on the columns of many values."""
+    rng = np.random.default_rng(seed)
+    extra = frame.sample(rows - len(frame), replace=True, random_state=rng)
+    for name in ("age", "activity_min_week", "drinks_week", "bmi", "work_hours", "years_in_job"):
+        extra[name] = (extra[name] * rng.normal(1, 0.05, len(extra))).round(1)
+    return pd.concat([frame, extra], ignore_index=True).assign(person_id=np.arange(rows))
+
+
+def timed(work):
+    started = time.process_time()
+    result = work()
+    return result, time.process_time() - started
+
+
+def mlpd(model, frame):
+    days = frame[model.questionnaire.response.name].to_numpy()
+    return score_rows(model, model.reader.read_table(frame), days)[0].mean()
+
+
+def run_peer(python, script, train, test, *arguments):
+    """A peer's JSON, from inputs imputed and standardised on the training rows."""
+    study = read_study(HERE / "nhis_thesis.toml", fitting={"warp_skewed": False})
+    data = make_dataset(train, study)
+    encode = Design(data, study.fitting, 0).encoding.impute
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "arrays.npz")
+        x_test = encode(AnswerReader(data.questionnaire).read_table(test).codes)
+        np.savez(
+            file, x=encode(data.answers.codes), y=data.y, x_test=x_test, y_test=test.absence_days
+        )
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        command = [python, HERE / script, file, *map(str, arguments)]
+        output = subprocess.run(command, env=one_thread, check=True, stdout=subprocess.PIPE).stdout
+    return json.loads(output.splitlines()[-1])

@@ -1,0 +1,63 @@
+"""CPU time of negbin/matern52 beside GPBoost's same model, and of the thesis preset."""
+
+from common import COLUMNS, HERE, mlpd, nhis, parser, resampled, run_peer, timed
+from threadpoolctl import threadpool_limits
+
+from poissa.training import fit, read_study, train
+
+
+def compare(label, peers, frame, test, *peer_arguments, **fitting):
+    peer = run_peer(peers, "gpboost_peer.py", frame, test, *peer_arguments)
+    print(
+        f"{label}: GPBoost fits in {peer['fit']:.2f} s, predicts in {peer['predict']:.2f} s,",
+        end=" ",
+    )
+    print(f"MLPD {peer['mlpd']:.4f}")
+    for form, settings in {"default": {}, **({"exact": fitting} if fitting else {})}.items():
+        model, seconds = timed(
+            lambda s=settings: fit(frame, model="negbin/matern52", fitting=s, **COLUMNS)
+        )
+        predicting = timed(lambda m=model: m.predict(test))[1]
+        print(
+            f"  poissa, {form}: fits in {seconds:.2f} s ({peer['fit'] / seconds:.1f}x), forecasts in "
+            f"{predicting:.3f} s ({peer['predict'] / predicting:.1f}x), MLPD {mlpd(model, test):.4f}"
+        )
+    return peer["fit"]
+
+
+def thesis_preset(small, yardstick):
+    study = read_study(HERE / "nhis_thesis.toml", preset="thesis")
+    training, seconds = timed(lambda: train(small, study, workers=1))
+    cells = [row for row in training.loo_leaderboard if row.name.endswith("]")]
+    limit = 5 * 16 / 4.5 * yardstick
+    print(
+        f"thesis preset: {sum(row.status == 'ok' for row in cells)} of {len(cells)} cells in "
+        f"{sum(row.seconds for row in cells):.1f} s, all stages in {seconds:.1f} s (limit {limit:.0f} s)"
+    )
+    for row in (*cells[:3], *(row for row in cells if row.status != "ok")):
+        print(f"  LOO {row.cv_mlpd:.4f} {row.name} {row.status}")
+    for row in training.leaderboard:
+        print(f"  refitted {row.cv_mlpd:.4f} {row.name} {row.status}")
+
+
+def main():
+    arguments = parser(__doc__)
+    cases = ["541", "thesis", "2000", "20000"]
+    arguments.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    options = arguments.parse_args()
+    small, full, rest = nhis(options.data)
+    if {"541", "thesis"} & set(options.cases):
+        yardstick = compare("541 rows", options.peers, small, rest[:10_000], exact_rows=541)
+    if "thesis" in options.cases:
+        thesis_preset(small, yardstick)
+    if "2000" in options.cases:
+        compare("2,000 rows", options.peers, full[:2000], full[-10_000:], exact_rows=2000)
+    if "20000" in options.cases:
+        held_out = full.index % 5 == 0
+        large = resampled(full[~held_out], 20_000)
+        compare("20,000 rows, FITC with 50 points", options.peers, large, full[held_out], 50)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
