@@ -1,0 +1,139 @@
+"""Forecasts of one event, "at least k days": ranking, calibration and usefulness."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from poissa.model.arrays import Array
+from poissa.model.families.jet import logistic, softplus
+from poissa.model.privacy import MIN_PEOPLE, people_per_class
+from poissa.training.evaluation.bins import bin_means, bin_of, enough_people, safe_edges
+
+CUTOFFS = np.r_[1:20, 20:40:2, 40:96:5] / 100
+_CALIBRATION_BINS = 10
+_Z95 = 1.96
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    rows: int
+    forecast: float
+    observed: float
+    low: float  # of the observed share's 95% interval
+    high: float
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Acting on every row whose forecast chance reaches the cutoff."""
+
+    cutoff: float
+    flagged: float  # the share of rows
+    net_benefit: float
+    net_benefit_all: float  # of acting on everyone
+
+
+@dataclass(frozen=True)
+class Event:
+    """The figures are NaN or empty when fewer than ten people are on either side."""
+
+    days: int
+    observed: float = math.nan
+    forecast: float = math.nan
+    auc: float = math.nan
+    auc_se: float = math.nan
+    brier: float = math.nan
+    baseline_brier: float = math.nan
+    slope: float = math.nan
+    calibration: tuple[CalibrationBin, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+
+
+def judge_event(
+    days: int, y: Array, people: Array, chance: Array, baseline: Array | None, cutoffs: Array
+) -> Event:
+    happened = y >= days
+    if not both_sides_common(happened, people):
+        return Event(days)
+    return Event(
+        days,
+        float(happened.mean()),
+        float(chance.mean()),
+        *auc(chance, happened, people),
+        brier=float(np.mean((chance - happened) ** 2)),
+        baseline_brier=math.nan if baseline is None else float(np.mean((baseline - happened) ** 2)),
+        slope=calibration_slope(chance, happened),
+        calibration=_calibration(chance, happened, people),
+        decisions=_decisions(chance, happened, cutoffs),
+    )
+
+
+def both_sides_common(happened: Array, people: Array) -> bool:
+    return enough_people(people[happened]) and enough_people(people[~happened])
+
+
+def auc(score: Array, happened: Array, people: Array) -> tuple[float, float]:
+    """The area under the ROC curve, and its standard error (DeLong et al. 1988) by person."""
+    rank = np.unique(score, return_inverse=True)[1]
+    cases, others = np.bincount(rank, happened), np.bincount(rank, ~happened)
+    beats = (np.cumsum(others) - others / 2) / others.sum()
+    beaten = 1 - (np.cumsum(cases) - cases / 2) / cases.sum()
+    area = float(cases @ beats / cases.sum())
+    influence = np.where(
+        happened, (beats[rank] - area) / cases.sum(), (beaten[rank] - area) / others.sum()
+    )
+    return area, float(np.linalg.norm(np.bincount(people, influence)))
+
+
+def calibration_slope(chance: Array, happened: Array) -> float:
+    """The slope of a logistic regression on the forecast's logit (Cox 1958); NaN if it has none."""
+    chance = np.clip(chance, 1e-9, 1 - 1e-9)
+    logit = np.log(chance / (1 - chance))
+    cases, others = logit[happened], logit[~happened]
+    if cases.min() >= others.max() or others.min() >= cases.max():
+        return math.nan
+    x = np.array([np.ones(len(logit)), (logit - logit.mean()) / logit.std()])
+
+    def loss(weights: Array) -> float:
+        f = weights @ x
+        return float(np.sum(softplus(f) - happened * f))
+
+    weights = np.array([math.log(len(cases) / len(others)), 0.0])
+    current = loss(weights)
+    for _ in range(50):
+        fitted = logistic(weights @ x)
+        step = np.linalg.lstsq(x * (fitted * (1 - fitted)) @ x.T, x @ (happened - fitted))[0]
+        if np.abs(step).max() < 1e-5:
+            return float((weights + step)[1] / logit.std())
+        while (reached := loss(weights + step)) > current:
+            step /= 2
+        weights, current = weights + step, reached
+    return math.nan
+
+
+def _calibration(chance: Array, happened: Array, people: Array) -> tuple[CalibrationBin, ...]:
+    # A bin needs several events for its share to mean anything.
+    rarer = min(happened.sum(), (~happened).sum())
+    count = int(np.clip(rarer // MIN_PEOPLE, 3, _CALIBRATION_BINS))
+    edges = np.unique(np.quantile(chance, np.arange(1, count) / count))
+    bins = bin_of(chance, safe_edges(edges, chance, people))
+    rows, observed = np.bincount(bins), bin_means(bins, happened)
+    # Wilson's interval, counting each person once.
+    n = people_per_class(bins, people, len(rows))
+    centre = (observed + _Z95**2 / (2 * n)) / (1 + _Z95**2 / n)
+    half = _Z95 * np.sqrt(observed * (1 - observed) / n + (_Z95 / (2 * n)) ** 2) / (1 + _Z95**2 / n)
+    columns = rows, bin_means(bins, chance), observed, centre - half, centre + half
+    return tuple(map(CalibrationBin, *(column.tolist() for column in columns)))
+
+
+def _decisions(chance: Array, happened: Array, cutoffs: Array) -> tuple[Decision, ...]:
+    """Net benefit: true positives less false ones at the cutoff's odds (Vickers and Elkin 2006)."""
+    bins = bin_of(chance, cutoffs)
+    flagged, true = (
+        np.cumsum(np.bincount(bins, weights, len(cutoffs) + 1)[::-1])[::-1][1:] / len(chance)
+        for weights in (None, happened)
+    )
+    odds, share = cutoffs / (1 - cutoffs), happened.mean()
+    columns = cutoffs, flagged, true - (flagged - true) * odds, share - (1 - share) * odds
+    return tuple(map(Decision, *(column.tolist() for column in columns)))

@@ -1,0 +1,127 @@
+"""A column to groups of at least ten people that together hold every row.
+
+No row is left out, so the total less the groups shown is nobody.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from poissa.model.answers import recode_column
+from poissa.model.arrays import Array
+from poissa.model.privacy import MIN_PEOPLE, coarsen, people_per_class
+from poissa.model.questionnaire import OTHER, Question, fold
+from poissa.training.data.levels import tally
+from poissa.training.evaluation.bins import band_names, bin_of, enough_people, safe_edges
+from poissa.training.study import MAX_LEVELS
+
+_SEX = re.compile("sex|gender|sukupuoli")
+_AGE = re.compile(r"(age|ikä)[ _]?(years|band|group|ryhmä)?")
+_AGE_EDGES = np.array([30.0, 40, 50, 60])
+_FEW_NUMBERS = 7  # a rating scale keeps its steps
+
+
+@dataclass(frozen=True)
+class Grouping:
+    column: str
+    names: tuple[str, ...]
+    of_row: Array
+
+    def members(self) -> list[Array]:
+        order = np.argsort(self.of_row, kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.of_row))[:-1])
+
+
+def usual_columns(names: Sequence[str]) -> list[str]:
+    """The columns that look like sex and age."""
+    found = ([name for name in names if kind.fullmatch(fold(name))] for kind in (_SEX, _AGE))
+    return [matches[0] for matches in found if matches]
+
+
+def group_column(column: pd.Series, people: Array) -> Grouping:
+    """For a column that the model knows nothing of."""
+    question = Question(str(column.name), "numeric")
+    codes, flags = recode_column(question, column)
+    if flags.any() or column.dtype.kind == "b":
+        question = Question(
+            question.name, "categorical", tuple(tally(column, people, ()).spellings)
+        )
+        codes = recode_column(question, column.astype(object))[0]
+    return group_answers(question, codes, people)
+
+
+def group_answers(question: Question, codes: Array, people: Array) -> Grouping:
+    answered = ~np.isnan(codes)
+    if question.levels:
+        names, found = list(question.levels), codes[answered]
+    else:
+        names, found = _bands(question.name, codes[answered], people[answered])
+    classes = np.full(len(codes), len(names))
+    classes[answered] = found
+    return _pooled(question.name, [*names, "no answer"], classes, people)
+
+
+def _bands(name: str, values: Array, people: Array) -> tuple[list[str], Array]:
+    distinct = np.unique(values)
+    if len(distinct) <= _FEW_NUMBERS:
+        return [f"{value:.10g}" for value in distinct], np.searchsorted(distinct, values)
+    whole = not (distinct % 1).any()
+    if _AGE.fullmatch(fold(name)) and np.median(values) > 15:
+        edges = _AGE_EDGES
+    else:
+        quartiles = np.quantile(values, [0.25, 0.5, 0.75])
+        # A common lowest value, such as 0, gets a band of its own.
+        quartiles = np.maximum(quartiles, distinct[1])
+        spread = float(np.ptp(quartiles) or values.std())
+        edges = np.array([coarsen(edge, spread) for edge in quartiles])
+        edges = np.unique(np.ceil(edges) if whole else edges)
+    edges = safe_edges(edges, values, people)
+    return band_names(edges, whole), bin_of(values, edges)
+
+
+def _pooled(column: str, names: list[str], classes: Array, people: Array) -> Grouping:
+    """Small groups become one, which takes in the next smallest if it is still too small."""
+    sizes = people_per_class(classes, people, len(names))
+    order = np.argsort(-sizes, kind="stable")
+    kept = order[sizes[order] >= MIN_PEOPLE][:MAX_LEVELS]
+    rest, rest_name = ~np.isin(classes, kept), "smaller groups"
+    if rest.any() and len(kept) and not enough_people(people[rest]):
+        taken = names[kept[-1]]
+        kept, rest_name = kept[:-1], taken if taken == OTHER else f"{taken} and {rest_name}"
+    kept = np.sort(kept)
+    position = np.full(len(names), len(kept))
+    position[kept] = np.arange(len(kept))
+    shown = [names[at] for at in kept] + [rest_name] * bool(rest.any())
+    return Grouping(column, tuple(shown), position[classes])
+
+
+def isolate_few(first: Grouping, second: Grouping, people: Array) -> bool:
+    """Whether some groups of one, less some groups of the other, leave 1 to 9 people.
+
+    With groups as nodes and the people whom two share as weights, that is a small cut.
+    """
+    a, b = len(first.names), len(second.names)
+    shared = people_per_class(first.of_row * b + second.of_row, people, a * b).reshape(a, b)
+    graph = np.block([[np.zeros((a, a)), shared], [shared.T, np.zeros((b, b))]])
+    count, part = connected_components(graph)
+    return any(_min_cut(graph[np.ix_(part == k, part == k)]) < MIN_PEOPLE for k in range(count))
+
+
+def _min_cut(graph: Array) -> float:
+    """Stoer and Wagner (1997)."""
+    smallest = np.inf
+    while len(graph) > 1:
+        pull, previous, last = np.zeros(len(graph)), 0, 0
+        for _ in range(len(graph) - 1):
+            pull += graph[last]
+            pull[last] = -np.inf
+            previous, last = last, int(pull.argmax())
+        smallest = min(smallest, pull[last])
+        graph[previous] += graph[last]
+        graph[:, previous] += graph[:, last]
+        graph = np.delete(np.delete(graph, last, axis=0), last, axis=1)
+    return float(smallest)

@@ -1,0 +1,69 @@
+"""Predictors that all but give away the response, as one recorded after the absence would."""
+
+import numpy as np
+
+from poissa.model.arrays import Array
+from poissa.model.questionnaire import Question
+from poissa.training.data.dataset import Dataset
+from poissa.training.evaluation.events import auc, both_sides_common
+
+_SAMPLE_ROWS, _FOLDS, _MAX_BANDS, _BAND_ROWS = 6000, 5, 20, 10
+# The AUC at which one predictor is suspect, by days. Honest ones tell rare, long absences best.
+_SUSPECT = {1: 0.9, 4: 0.93, 10: 0.95, 30: 0.97}
+_HONEST = 0.8  # the best of published models; a suspect AUC must be clear of it
+
+
+def likely_leaks(dataset: Dataset) -> list[str]:
+    """A message for each likely leak."""
+    data = dataset.sample(_SAMPLE_ROWS, np.random.default_rng(0))
+    limits = _SUSPECT
+    if (median := int(np.median(data.y))) > max(_SUSPECT):
+        limits = _SUSPECT | {median: _SUSPECT[10]}
+    events = {days: data.y >= days for days in limits}
+    events = {days: own for days, own in events.items() if both_sides_common(own, data.people)}
+    folds = np.random.default_rng(0).permutation(data.people.max() + 1)[data.people] % _FOLDS
+    messages = []
+    for question, codes in zip(data.questionnaire.questions, data.answers.codes.T, strict=True):
+        classes = _classes(question, codes)
+        for days, happened in events.items():
+            area, se = auc(_held_out_rates(classes, happened, folds), happened, data.people)
+            if area >= limits[days] and area - 2 * se > _HONEST:
+                by_gaps = auc(np.isnan(codes), happened, data.people)[0]
+                gaps = max(by_gaps, 1 - by_gaps) >= limits[days]
+                messages.append(_message(question.name, days, area, gaps))
+                break
+    return messages
+
+
+def _classes(question: Question, codes: Array) -> Array:
+    """A class for each level or band of numbers, and class 0 for no answer."""
+    answered, classes = ~np.isnan(codes), np.zeros(len(codes), dtype=np.intp)
+    known = codes[answered]
+    if question.levels:
+        classes[answered] = 1 + known
+    elif len(known):
+        count = int(np.clip(len(known) // _BAND_ROWS, 2, _MAX_BANDS))
+        edges = np.unique(np.quantile(known, np.arange(1, count) / count))
+        # A value that many share, such as 0, is a class of its own.
+        heaps = edges[(known == edges[:, None]).sum(axis=1) >= _BAND_ROWS]
+        classes[answered] = 1 + np.searchsorted(edges, known, "right")
+        classes[answered] += np.searchsorted(heaps, known)
+    return classes
+
+
+def _held_out_rates(classes: Array, happened: Array, folds: Array) -> Array:
+    """The event's rate in each row's class in the other folds, so that many levels earn nothing."""
+    cells, size = classes * _FOLDS + folds, (classes.max() + 1) * _FOLDS
+    rows, events = (np.bincount(cells, w, size).reshape(-1, _FOLDS) for w in (None, happened))
+    rows, events = (table.sum(axis=1, keepdims=True) - table for table in (rows, events))
+    return np.asarray(((events + happened.mean()) / (rows + 1))[classes, folds])
+
+
+def _message(name: str, days: int, area: float, gaps: bool) -> str:
+    source = "whether it was answered" if gaps else "it"
+    event = "any absence" if days == 1 else f"{days} or more days"
+    return (
+        f"{name} is a likely leak: {source} alone tells who had {event} with an AUC of "
+        f"{area:.2f}, where whole published models reach 0.65 to 0.8. If it was not known "
+        "before the period began, exclude it and train again."
+    )

@@ -1,0 +1,158 @@
+"""A stored model, and perhaps a rival, against a table whose days are known."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poissa.errors import InputError
+from poissa.model import Model
+from poissa.model.answers import Answers, find_column
+from poissa.model.arrays import Array
+from poissa.model.observed import read_days, refuse_rows, require_column
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.questionnaire import fold
+from poissa.training.data.identifiers import names_person_id, number_people
+from poissa.training.evaluation.bins import enough_people
+from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
+from poissa.training.evaluation.groups import Grouping, group_answers, group_column, usual_columns
+from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
+from poissa.training.scoring import Difference, PairedComparer
+
+MAX_THRESHOLDS = MAX_BREAKDOWNS = 12
+
+
+@dataclass(frozen=True)
+class Rivalry:
+    """The rival's scores on the same rows. A positive gain favours the model over the rival."""
+
+    mlpd: float
+    rps: float
+    mlpd_gain: Difference
+    rps_gain: Difference
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    evidence: Evidence
+    no_response: int  # rows
+    refused: int  # rows with a response that either model refuses
+    refusals: dict[str, int]  # those rows, by cause
+    against: Rivalry | None
+    notes: tuple[str, ...]
+
+
+def evaluate(
+    model: Model,
+    frame: pd.DataFrame,
+    *,
+    against: Model | None = None,
+    by: Sequence[str] | None = None,
+    thresholds: Sequence[int] | None = None,
+    id_column: str | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """With `against`, every figure is for the rows that both models accept."""
+    models = [model, against] if against else [model]
+    last_day = min(each.questionnaire.response.max_days for each in models)
+    thresholds = _checked_thresholds(thresholds, last_day)
+    columns = _group_columns(frame, by)
+    notes: list[str] = []
+    people = _people(frame, models, id_column, notes)
+    read = [_read(each, frame) for each in models]
+    days = read[0][1]
+    capped = [np.minimum(own, last_day) for _, own in read]
+    if not np.array_equal(capped[0], capped[-1], equal_nan=True):
+        raise InputError("the two models forecast different responses, so they cannot be compared")
+
+    known = ~np.isnan(days)
+    problems = {**read[-1][0].problems, **read[0][0].problems}
+    refusals = Counter(
+        str(problem).rsplit(";", 1)[0] for at, problem in problems.items() if known[at]
+    )
+    used = np.flatnonzero(known & read[0][0].accepted & read[-1][0].accepted)
+    if not enough_people(people[used]):
+        commonest = "".join(f"; rows were refused for {c}" for c, _ in refusals.most_common(1))
+        name = model.questionnaire.response.name
+        raise InputError(
+            f"evaluation needs at least {MIN_PEOPLE} people with a known {name}{commonest}"
+        )
+    if last_day > 1 and (days[used] > last_day).any():
+        notes.append(f"Forecasts end at {last_day} days, so longer absences count as that many.")
+    if last_day < model.questionnaire.response.max_days and last_day == 1:
+        notes.append("The other model forecasts only any absence, so both are judged on that.")
+
+    answers, y = read[0][0].take(used), capped[0][used].astype(np.intp)
+    scores, expected = score(model, answers, y, thresholds, last_day)
+    baseline = None
+    if model.baseline:
+        baseline = score(model, answers, y, thresholds, last_day, model.baseline)[0]
+    else:
+        notes.append("The model was stored with no baseline to compare it with.")
+    rows = scored_rows(y, people[used], scores, baseline, seed)
+    rivalry = None
+    if against:
+        rivalry = _rivalry(rows, score(against, read[1][0].take(used), y, (), last_day)[0], seed)
+    groupings = [_grouping(model, answers, column.iloc[used], rows.people) for column in columns]
+    evidence = gather_evidence(rows, expected, thresholds, groupings, seed)
+    counts = int(np.sum(~known)), refusals.total(), dict(refusals.most_common())
+    return Evaluation(evidence, *counts, rivalry, tuple(notes))
+
+
+def _checked_thresholds(thresholds: Sequence[int] | None, last_day: int) -> list[int]:
+    if thresholds is None:
+        return [days for days in THRESHOLDS if days <= last_day]
+    if len(thresholds) > MAX_THRESHOLDS:
+        raise InputError(f"ask for at most {MAX_THRESHOLDS} thresholds")
+    if not all(1 <= days <= last_day and days == int(days) for days in thresholds):
+        allowed = f"whole days from 1 to {last_day}" if last_day > 1 else "any absence alone"
+        raise InputError(f"thresholds: the model forecasts {allowed}")
+    return sorted({int(days) for days in thresholds})
+
+
+def _group_columns(frame: pd.DataFrame, by: Sequence[str] | None) -> list[pd.Series]:
+    names = usual_columns(list(map(str, frame.columns))) if by is None else by
+    if len(names) > MAX_BREAKDOWNS:
+        raise InputError(f"group by at most {MAX_BREAKDOWNS} columns")
+    return [require_column(frame, name) for name in {fold(name): name for name in names}.values()]
+
+
+def _people(frame: pd.DataFrame, models: list[Model], named: str | None, notes: list[str]) -> Array:
+    if named:
+        return number_people(require_column(frame, named))
+    stored = [each.questionnaire.id_column for each in models if each.questionnaire.id_column]
+    for name in (*stored, *filter(names_person_id, map(str, frame.columns))):
+        if (ids := find_column(frame, name)) is not None:
+            return number_people(ids)
+    if stored:
+        notes.append(f"The table has no {stored[0]}, so each row counts as a different person.")
+    return np.arange(len(frame))
+
+
+def _read(model: Model, frame: pd.DataFrame) -> tuple[Answers, Array]:
+    response, exposure = model.questionnaire.response, model.questionnaire.exposure
+    days, answers = read_days(frame, response), model.reader.read_table(frame)
+    if exposure and exposure.in_days and answers.exposure is not None:
+        impossible = answers.accepted & (days > np.ceil(answers.exposure))
+        refuse_rows(frame, impossible, response.name, f"more days than {exposure.name}")
+    return answers, days
+
+
+def _grouping(model: Model, answers: Answers, column: pd.Series, people: Array) -> Grouping:
+    """A predictor is read as the model reads it, with its levels and missing codes."""
+    for at, question in enumerate(model.questionnaire.questions):
+        if fold(question.name) == fold(column.name) and not question.pools_other:
+            return group_answers(question, answers.codes[:, at], people)
+    return group_column(column, people)
+
+
+def _rivalry(rows: ScoredRows, rival: RowScores, seed: int) -> Rivalry:
+    comparer = PairedComparer(rows.people, seed)
+    return Rivalry(
+        float(rival.log_density.mean()),
+        float(rival.rps.mean()),
+        comparer.compare(rows.model.log_density - rival.log_density),
+        comparer.compare(rival.rps - rows.model.rps),
+    )

@@ -1,0 +1,103 @@
+"""A few numbers for each row, taken from its forecast distribution a block at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poissa.model import Model
+from poissa.model.answers import Answers
+from poissa.model.arrays import Array, row_dots
+from poissa.model.batch import capped
+from poissa.model.component import Component
+from poissa.training.scoring import score_pmf
+
+# Forecasts that differ only by rounding error must tie when they are ranked.
+_DECIMALS = 11
+_BEFORE_CHANCES = 5
+
+
+@dataclass(frozen=True)
+class RowScores:
+    """One model's scores. They describe individuals, so they never leave this package."""
+
+    table: Array  # (5 + thresholds, n), in the order of the properties
+
+    @property
+    def log_density(self) -> Array:
+        return np.asarray(self.table[0])
+
+    @property
+    def mean_days(self) -> Array:
+        return np.asarray(self.table[1])
+
+    @property
+    def rps(self) -> Array:
+        return np.asarray(self.table[2])
+
+    @property
+    def cdf_step(self) -> Array:
+        """(2, n) P(Y < y) and P(Y ≤ y)."""
+        return self.table[3:_BEFORE_CHANCES]
+
+    @property
+    def chances(self) -> Array:
+        """(thresholds, n) P(Y ≥ k)."""
+        return self.table[_BEFORE_CHANCES:]
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    y: Array
+    people: Array
+    pit: Array
+    model: RowScores
+    baseline: RowScores | None
+
+    def take(self, rows: Array) -> "ScoredRows":
+        return ScoredRows(
+            self.y[rows],
+            np.unique(self.people[rows], return_inverse=True)[1],
+            self.pit[rows],
+            RowScores(self.model.table[:, rows]),
+            self.baseline and RowScores(self.baseline.table[:, rows]),
+        )
+
+
+def scored_rows(
+    y: Array, people: Array, model: RowScores, baseline: RowScores | None, seed: int
+) -> ScoredRows:
+    # The randomised PIT is uniform when forecasts of counts are right (Czado et al. 2009).
+    # Its stream is its own: a table simulated from the same seed must not share the draws.
+    jitter = np.random.default_rng([seed, len(y)]).random(len(y))
+    below, through = model.cdf_step
+    people = np.unique(people, return_inverse=True)[1]
+    return ScoredRows(y, people, below + jitter * (through - below), model, baseline)
+
+
+def score(
+    model: Model,
+    answers: Answers,
+    y: Array,
+    thresholds: Sequence[int],
+    last_day: int,
+    components: tuple[Component, ...] | None = None,
+) -> tuple[RowScores, Array]:
+    """Scores of accepted rows, and the rows expected on each day. `last_day` means "or more"."""
+    table = np.empty((_BEFORE_CHANCES + len(thresholds), len(y)))
+    expected, days = np.zeros(last_day + 1), np.arange(last_day + 1)
+    before = np.array(thresholds, dtype=np.intp) - 1
+    for rows, batch in model.batches(answers):
+        pmf, observed = batch.pmf(components or model.components), y[rows]
+        if last_day < batch.max_days:
+            pmf = capped(pmf, np.full(len(pmf), last_day))[:, : last_day + 1]
+        expected += pmf.sum(axis=0)
+        log_density, mean = score_pmf(pmf, observed)
+        cdf = np.cumsum(pmf, axis=1, out=pmf)
+        through = cdf[np.arange(len(rows)), observed]
+        below = np.where(observed > 0, cdf[np.arange(len(rows)), observed - 1], 0)
+        chances = np.clip(1 - cdf[:, before].T, 0, 1).round(_DECIMALS)
+        cdf -= days >= observed[:, None]
+        rps = row_dots(cdf, cdf)  # Σ (F(k) − 1[y ≤ k])², in days (Epstein 1969)
+        table[:, rows] = [log_density, mean.round(_DECIMALS), rps, below, through, *chances]
+    return RowScores(table), expected

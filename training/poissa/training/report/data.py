@@ -1,0 +1,88 @@
+"""The section on the training table: its size, its answers and their gaps."""
+
+import re
+
+import numpy as np
+
+from poissa.model.arrays import Array
+from poissa.model.privacy import coarsen
+from poissa.model.questionnaire import Question
+from poissa.training.evaluation.bins import enough_people
+from poissa.training.evaluation.groups import group_answers
+from poissa.training.report.blocks import Block, Bullets, Field, Section, Table, Tiles
+from poissa.training.report.subject import Subject
+from poissa.training.report.wording import FEW, signed
+
+_SAMPLE_ROWS, _SHOWN_LEVELS = 50_000, 5
+_KINDS = {"numeric": "number", "binary": "two-way", "ordinal": "scale", "categorical": "category"}
+
+
+def data_section(subject: Subject) -> Section:
+    whole = subject.training.data
+    questions, absent = whole.questionnaire.questions, (whole.y > 0) & (not whole.continuous)
+    tiles = [(f"{subject.people:,}", "people")]
+    if len(whole) > subject.people:
+        tiles.append((f"{len(whole):,}", "rows"))
+    tiles.append((str(len(questions)), "predictor" if len(questions) == 1 else "predictors"))
+    if enough_people(whole.people[absent]) and enough_people(whole.people[~absent]):
+        tiles.append((f"{absent.mean():.0%}", "of rows had some absence"))
+        if subject.evidence.last_day > 1:
+            tiles.append((f"{whole.y.mean():.1f}", "days absent, on average"))
+    blocks: list[Block] = [Tiles(tiles)]
+    if whole.notes:
+        # A note's count of rows is for the analyst's terminal, not for a page that is handed on.
+        blocks.append(Bullets([re.sub(r" \d rows\b", f" {FEW} rows", n) for n in whole.notes]))
+    if not questions:
+        return Section("The data", blocks)
+
+    data = whole.sample(_SAMPLE_ROWS, np.random.default_rng(0))
+    rows = [
+        (q.name, _KINDS[q.kind], _typical(q, codes, data.people), _missing(codes, data.people))
+        for q, codes in zip(questions, data.answers.codes.T, strict=True)
+    ]
+    columns = (
+        Field("predictor", "Predictor"),
+        Field("type", "Type"),
+        Field("answers", "Answers"),
+        Field("missing", "Missing", "s"),
+    )
+    caption = (
+        "Shares are of those who answered. A missing answer does not drop its row: the model "
+        "works from the answers that were given."
+    )
+    if len(data) < len(whole):
+        caption += f" The table describes a random sample of {len(data):,} rows."
+    blocks.append(Table("predictors", "Answers and gaps", columns, rows, caption, limit=40))
+    return Section("The data", blocks)
+
+
+def _typical(question: Question, codes: Array, people: Array) -> str:
+    codes, people = codes[~np.isnan(codes)], people[~np.isnan(codes)]
+    if not enough_people(people):
+        return f"{FEW} people answered"
+    if not question.levels:
+        sd = float(codes.std())
+        mean = signed(coarsen(float(codes.mean()), sd), ",.10g")
+        return f"mean {mean}, standard deviation {coarsen(sd, sd):,.10g}"
+    groups = group_answers(question, codes, people)
+    shares = np.bincount(groups.of_row) / len(codes)
+    if len(shares) == 1:
+        return "too few people differ to show shares"
+    commonest = np.sort(np.argsort(-shares, kind="stable")[:_SHOWN_LEVELS])
+    shown = [f"{groups.names[at]} {_share(shares[at], '.0%')}" for at in commonest]
+    more = len(shares) - len(shown)
+    return ", ".join(shown) + (f", and {more} more" if more else "")
+
+
+def _missing(codes: Array, people: Array) -> str:
+    missing = np.isnan(codes)
+    if not missing.any():
+        return "none"
+    if not enough_people(people[missing]):
+        return f"{FEW} people"
+    return _share(missing.mean(), ".1%") if enough_people(people[~missing]) else "nearly all"
+
+
+def _share(share: float, style: str) -> str:
+    text = format(share, style)
+    return text if float(text[:-1]) else f"< {text[:-2]}1%"

@@ -1,0 +1,131 @@
+"""The sections on forecast quality, shared by the training report and the evaluation page."""
+
+import math
+from dataclasses import astuple
+
+from poissa.training.evaluation.evidence import Breakdown, Evidence
+from poissa.training.report import charts
+from poissa.training.report import evidence_tables as tables
+from poissa.training.report.blocks import (
+    Block,
+    Field,
+    Figure,
+    Folded,
+    Heading,
+    Section,
+    Table,
+    Tiles,
+)
+from poissa.training.report.wording import event_name, signed, verdict
+
+_PLOTTED_GROUPS = 6
+
+
+def headline(evidence: Evidence) -> list[Block]:
+    own, tiles = evidence.overall, list[tuple[str, str]]()
+    if own.mlpd_gain:
+        # exp(gain) is the ratio of the geometric mean probabilities of what happened.
+        ratio = signed(math.expm1(min(own.mlpd_gain.mean, 10)), ".1%")
+        label = "probability given to what happened, against the baseline"
+        tiles.append((ratio if ratio.startswith("−") else f"+{ratio}", label))
+    for event in [event for event in own.thresholds if event.calibration][:2]:
+        tiles.append((f"{event.auc:.2f}", f"AUC for {event_name(event.days).lower()}"))
+    if math.isfinite((top := own.top_shares[1]).days):
+        what = "days" if evidence.last_day > 1 else "absences"
+        label = f"of all {what} fell to the {top.top:.0%} with the highest forecasts"
+        tiles.append((f"{top.days:.0%}", label))
+    if evidence.last_day > 1:
+        held = next(each.randomised for each in own.coverage if each.level == 0.9)
+        tiles.append((f"{held:.0%}", "of outcomes fell inside their 90% interval"))
+    return [Tiles(tiles), *baseline_verdict(evidence)]
+
+
+def baseline_verdict(evidence: Evidence) -> list[str]:
+    gain = evidence.overall.mlpd_gain
+    return [verdict(gain, "The model", "a baseline that ignores the answers")] if gain else []
+
+
+def quality_section(evidence: Evidence, source: str) -> Section:
+    own = evidence.overall
+    blocks: list[Block] = [source, tables.baseline_table(own)]
+    if evidence.last_day > 1:
+        blocks += _spread(evidence)
+    blocks += [Heading("Who will be absent?"), tables.threshold_table(own)]
+    events = [(event_name(event.days), event) for event in own.thresholds if event.calibration]
+    if events:
+        calibrated = (
+            "Rows are grouped by forecast chance. Each point is the share of a group that had the "
+            "event, with its 95% interval. Points on the dashed line mean that the chances can "
+            "be taken at face value."
+        )
+        useful = (
+            "Net benefit per 100 rows: the true cases reached, less the false alarms weighted by "
+            "the odds at which you would act. The model is worth using where its line lies above "
+            "both of the others."
+        )
+        blocks += [
+            Figure("calibration", "Calibration", charts.calibration(events), calibrated),
+            Figure("decision-curves", "Decision curves", charts.decision_curves(events), useful),
+        ]
+    blocks += [tables.top_share_table(evidence), *tables.plotted_tables(evidence)]
+    return Section("How good the forecasts are", blocks)
+
+
+def _spread(evidence: Evidence) -> list[Block]:
+    days = (
+        "Days that few people had are merged, so bars differ in how many days they cover. The "
+        "scale is a square root, which keeps rare, long absences visible."
+    )
+    pit = (
+        "The randomised probability integral transform (PIT). Level bars mean that forecasts have "
+        "the right spread. High bars at both ends mean that they are too narrow, and a slope "
+        "that they are too high or too low."
+    )
+    columns = list(map(Field, ("first_day", "last_day", "observed", "forecast")))
+    own, bins = evidence.overall, evidence.histogram
+    return [
+        Heading("Is the spread right?"),
+        f"The forecasts average {own.forecast_mean:.1f} days, and {own.observed_mean:.1f} were "
+        "observed.",
+        Figure("days", "Observed and forecast days", charts.histogram(bins), days),
+        Table("days", "", columns, list(map(astuple, bins))),
+        Figure("pit", "Outcomes within their forecasts", charts.pit_histogram(own.pit), pit),
+        tables.coverage_table(own),
+    ]
+
+
+def groups_section(evidence: Evidence) -> Section:
+    blocks: list[Block] = []
+    for breakdown in evidence.breakdowns:
+        if breakdown.hidden:
+            blocks.append(hidden_note(breakdown))
+        else:
+            blocks += [tables.group_table(breakdown, evidence), *_group_plots(breakdown)]
+    introduction = (
+        "A model can do well overall and badly for one group. Compare observed with forecast, "
+        "and read gains beside their standard errors: small groups are noisy. Groups of fewer "
+        "than 10 people are merged with others, and a dash means too few people for that figure."
+    )
+    return Section("Does it work for every group?", [introduction, *blocks] if blocks else [])
+
+
+def hidden_note(breakdown: Breakdown) -> str:
+    return f"There are no figures by {breakdown.column}: {breakdown.hidden}."
+
+
+def _group_plots(breakdown: Breakdown) -> list[Block]:
+    largest = sorted(breakdown.groups, key=lambda group: -group.figures.rows)[:_PLOTTED_GROUPS]
+    groups, column = [group for group in breakdown.groups if group in largest], breakdown.column
+    plots: list[Block] = []
+    for same in zip(*(group.figures.thresholds for group in groups), strict=True):
+        events = [(g.name, e) for g, e in zip(groups, same, strict=True) if e.calibration]
+        if not events:
+            continue
+        for kind, chart in (
+            ("Calibration", charts.calibration),
+            ("Decisions", charts.decision_curves),
+        ):
+            title = f"{kind} by {column}: {event_name(same[0].days).lower()}"
+            plots.append(Figure(f"{kind}-{same[0].days}-by-{column}", title, chart(events)))
+    which = " (its largest groups)" if len(groups) < len(breakdown.groups) else ""
+    return [Folded(f"Calibration and decision curves by {column}{which}", plots)] if plots else []

@@ -1,0 +1,121 @@
+"""The sections in words: the summary, the caveats and the model card."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from poissa.model.questionnaire import Questionnaire
+from poissa.training.evaluation.figures import Figures
+from poissa.training.report.blocks import Alert, Block, Bullets, Facts, Section
+from poissa.training.report.effects import change_name
+from poissa.training.report.evidence_sections import headline
+from poissa.training.report.subject import Subject
+from poissa.training.report.wording import event_name, listed, signed, with_error
+
+_SMALL_STUDY, _SHOWN_LEAKS, _SHOWN_FINDINGS = 1000, 10, 5
+_FINDINGS = {
+    "any": ("a lower chance of any absence", "a higher chance of any absence"),
+    "days_if_any": ("fewer days when absent", "more days when absent"),
+    "days": ("fewer days", "more days"),
+}
+
+
+def in_brief(subject: Subject) -> Section:
+    explanation = subject.training.explanation
+    blocks: list[Block] = [*map(Alert, subject.leaks[:_SHOWN_LEAKS]), *headline(subject.evidence)]
+    found = [step.comparison for step in explanation.variables.selected[:_SHOWN_FINDINGS]]
+    if found:
+        findings = [
+            f"{change_name(explanation.model, each)} → {_FINDINGS[each.outcome][each.mean > 0]}"
+            for each in found
+        ]
+        blocks += ["The surest associations, which need not be causes:", Bullets(findings)]
+    elif subject.training.data.questionnaire.questions:
+        blocks.append("No single answer's association with absence is sure enough to single out.")
+    return Section("In brief", blocks)
+
+
+def caveats(subject: Subject) -> Section:
+    items = [
+        "A forecast is a range of possibilities for people who answer alike. Much absence comes "
+        "from infections and accidents that no questionnaire foresees.",
+        "Effects are associations. They do not show what an intervention would achieve, and "
+        "answers that go together share the credit.",
+        "The model knows only the people who answered, in their period, under their sick-pay "
+        "rules. Check it with poissa evaluate before using it elsewhere, and as time passes.",
+        *_findings(subject),
+    ]
+    return Section("Before you rely on it", [Bullets(items)])
+
+
+def _findings(subject: Subject) -> list[str]:
+    """The caveats that this run's own figures call for."""
+    own, items = subject.evidence.overall, []
+    if subject.leaks:
+        items.append("A likely leak was found. If it is one, every figure here is too good.")
+    if own.mlpd_gain and own.mlpd_gain.p_positive < 0.95:
+        items.append("The model is not clearly better than ignoring the answers altogether.")
+    if subject.people < _SMALL_STUDY:
+        items.append(
+            f"With {subject.people:,} people, only strong associations can be found. One that is "
+            "not selected may still be real."
+        )
+    if rare := [event_name(e.days).lower() for e in own.thresholds if not e.calibration]:
+        items.append(f"There were too few people to check the forecasts of {listed(rare)}.")
+    if subject.evidence.last_day > 1 and _covers_too_little(own):
+        items.append("The 90% intervals held fewer outcomes than they should: they are too narrow.")
+    if not subject.training.data.questionnaire.id_column:
+        items.append(
+            "No id column was given, so each row counts as a different person. If people have "
+            "several rows, name it and train again: both the scores and the rule of 10 need it."
+        )
+    return items
+
+
+def _covers_too_little(own: Figures) -> bool:
+    held = next(each.randomised for each in own.coverage if each.level == 0.9)
+    return bool(0.9 - held > max(0.02, 2 * (0.9 * 0.1 / own.people) ** 0.5))
+
+
+def model_card(subject: Subject) -> Section:
+    training, own = subject.training, subject.evidence.overall
+    model, fitting = training.model, training.study.fitting
+    score = f"MLPD {signed(own.mlpd)} by {subject.method}."
+    if own.mlpd_gain:
+        score += f" Gain over the baseline {with_error(own.mlpd_gain.mean, own.mlpd_gain.se)}."
+    facts = [
+        ("Model", model.name),
+        ("Forecasts", _response(model.questionnaire)),
+        ("Asks for", listed(model.questionnaire.names, 60) or "Nothing."),
+        ("Trained on", f"{len(training.data):,} rows of {subject.people:,} people."),
+        ("Performance", score),
+        (
+            "Meant for",
+            "Occupational-health staff who plan services and offer voluntary support, with a "
+            "person making every decision.",
+        ),
+        (
+            "Not meant for",
+            "Hiring, dismissal, pay, promotion, insurance or diagnosis. One person's forecast is "
+            "health data, and is not for their employer.",
+        ),
+        ("Privacy", "The model stores no one's answers or id, and no group of under 10 people."),
+        (
+            "Settings",
+            f"Priors: {fitting.priors}. Inference: {fitting.inference}. Hyperparameters: "
+            f"{fitting.hyperparameters}. Imputations: {fitting.imputations}. "
+            f"Seed: {training.study.seed}. An option in the model's name takes precedence.",
+        ),
+        ("Made", f"{datetime.now(UTC):%Y-%m-%d}, by poissa {version('poissa')}."),
+    ]
+    return Section("Model card", [Facts(facts)])
+
+
+def _response(questionnaire: Questionnaire) -> str:
+    response, exposure = questionnaire.response, questionnaire.exposure
+    if response.max_days == 1:
+        text = f"The chance that {response.name} is above 0"
+    else:
+        text = f"The probability of each value of {response.name}, from 0 to {response.max_days}"
+    if response.rescaled_by:
+        text += f", rescaled by {response.rescaled_by} to a year of {response.full_year:g} days"
+    return text + (f", allowing for the time at risk in {exposure.name}." if exposure else ".")

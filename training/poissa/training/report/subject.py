@@ -1,0 +1,31 @@
+"""What the sections of a training report draw on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from poissa.model.privacy import count_people
+from poissa.training.evaluation import Evidence, held_out_evidence, likely_leaks
+from poissa.training.pipeline import Training
+
+
+@dataclass(frozen=True)
+class Subject:
+    training: Training
+    leaks: list[str]
+    people: int
+
+    @classmethod
+    def of(cls, training: Training) -> "Subject":
+        data = training.data
+        leaks = [] if data.continuous else likely_leaks(data)
+        return cls(training, leaks, count_people(data.people))
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """On the held-out rows, for a response in days."""
+        return held_out_evidence(self.training.held_out, self.training.study.seed)
+
+    @property
+    def method(self) -> str:
+        validation = self.training.model.validation
+        return validation.method if validation else "validation"

@@ -1,0 +1,57 @@
+"""The report on one training run."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from poissa.training.pipeline import Training
+from poissa.training.report import (
+    continuous,
+    data,
+    effects,
+    estimates,
+    evidence_sections,
+    models,
+    overview,
+    stages,
+)
+from poissa.training.report.blocks import Section
+from poissa.training.report.page import write_page
+from poissa.training.report.subject import Subject
+
+
+def _quality(subject: Subject) -> Section:
+    source = (
+        f"These figures come from {subject.method} ({subject.evidence.overall.rows:,} rows). Each "
+        "row was forecast by a model that was chosen and fitted without it. The baseline is the "
+        "same for everyone, whatever their answers."
+    )
+    return evidence_sections.quality_section(subject.evidence, source)
+
+
+# In order. To add a section, list its function; one that returns no blocks is left out.
+SECTIONS: tuple[Callable[[Subject], Section], ...] = (
+    overview.in_brief,
+    data.data_section,
+    _quality,
+    lambda subject: evidence_sections.groups_section(subject.evidence),
+    stages.leave_one_out_section,
+    models.leaderboard_section,
+    estimates.estimates_section,
+    effects.effects_section,
+    effects.selection_section,
+    stages.pruning_section,
+    overview.caveats,
+    overview.model_card,
+)
+
+
+def write_report(training: Training, folder: Path | str) -> Path:
+    """Writes report.html, figures/*.svg and tables/*.csv, and returns the path of the page."""
+    subject, data = Subject.of(training), training.data
+    subtitle = (
+        f"Forecasts of {data.questionnaire.response.name}, learned from {len(data):,} rows of "
+        f"{subject.people:,} people."
+    )
+    title = "Regression model" if data.continuous else "Sickness absence model"
+    sections = [build(subject) for build in (continuous.SECTIONS if data.continuous else SECTIONS)]
+    return write_page(Path(folder, "report.html"), title, subtitle, sections)

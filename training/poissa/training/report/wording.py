@@ -1,0 +1,65 @@
+"""Words and numbers as the pages show them."""
+
+import math
+from collections.abc import Sequence
+
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.training.evaluation.evidence import DayBin
+from poissa.training.scoring import Difference
+
+FEW = f"fewer than {MIN_PEOPLE}"
+# In the order of their panels.
+OUTCOME_TITLES = {
+    "any": "Chance of any absence",
+    "days_if_any": "Days, if absent",
+    "days": "Total days",
+    "mean": "Mean response",
+    "sd": "Residual sd",
+}
+
+
+def event_name(days: int) -> str:
+    return "Any absence" if days == 1 else f"{days} or more days"
+
+
+def day_range(days: DayBin) -> str:
+    if days.last is None:
+        return f"{days.first}+"
+    return str(days.first) if days.first == days.last else f"{days.first}–{days.last}"
+
+
+def count(number: int) -> str:
+    return FEW if 0 < number < MIN_PEOPLE else f"{number:,}"
+
+
+def signed(value: float, style: str = ".3f") -> str:
+    return format(value, f"z{style}").replace("-", "−")
+
+
+def probability(value: float) -> str:
+    """Simulation cannot show certainty."""
+    return "> 99%" if value > 0.99 else "< 1%" if value < 0.01 else f"{value:.0%}"
+
+
+def listed(names: Sequence[str], limit: int = 12) -> str:
+    shown = [*names[:limit], f"{len(names) - limit} more"] if len(names) > limit else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def with_error(value: float, se: float) -> str:
+    return f"{signed(value)} (standard error {se:.3f})" if math.isfinite(se) else signed(value)
+
+
+def verdict(gain: Difference, first: str, second: str) -> str:
+    """A gain in MLPD of `first` over `second`, as a sentence."""
+    if abs(gain.mean) < 1e-9:
+        return f"{first} makes the same forecasts as {second}."
+    chance = gain.p_positive
+    if chance >= 0.95:
+        claim = "forecasts better than" if chance < 0.99 else "forecasts clearly better than"
+    else:
+        claim = "forecasts worse than" if chance <= 0.05 else "cannot be told apart from"
+    return (
+        f"{first} {claim} {second}: its gain in MLPD is {with_error(gain.mean, gain.se)}, "
+        f"and the probability that it is the better one is {probability(chance)}."
+    )
