@@ -12,10 +12,12 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
+from poissa.cli.check import check
 from poissa.cli.console import say
 from poissa.cli.demo import demo
 from poissa.cli.evaluate import evaluate
 from poissa.cli.glm import glm
+from poissa.cli.init import init
 from poissa.cli.predict import predict
 from poissa.cli.prepare import prepare
 from poissa.cli.serve import serve
@@ -27,6 +29,8 @@ from poissa.errors import PoissaError
 COMMANDS = (
     demo,
     prepare,
+    check,
+    init,
     train,
     glm,
     evaluate,
