@@ -38,6 +38,7 @@ def question(values, **declared):
         ([True, False], "binary", ("false", "true")),
         (["Kyllä", "Kyllä", " KYLLÄ ", "kylla\u0308", "Ei"], "binary", ("Ei", "Kyllä")),
         (["often", "never", "sometimes"], "ordinal", ("never", "sometimes", "often")),
+        (["very_good", "poor", "good"], "ordinal", ("poor", "good", "very_good")),
         (["yö", "ilta", "päivä"], "categorical", ("ilta", "päivä", "yö")),
         ([0, 1, 2] * 3 + ["3+"], "categorical", ("0", "1", "2", "3+")),
         (["female"] * 118 + ["male"], "binary", ("female", "male")),
@@ -124,6 +125,11 @@ def test_no_extreme_answer_moves_what_is_stored_about_a_question():
     first, second = question([*values, -5.25, 311.7]), question([*values, 3.5, 4e9])
     assert first == second
     assert not {first.reference, *first.bounds} & set(values)
+
+
+def test_a_small_table_keeps_its_ordinary_extremes():
+    ages = [*range(30, 45), *range(30, 45), 19, 63]
+    np.testing.assert_array_equal(dataset(table(age=ages)[:32]).answers.codes[:, 0], ages)
 
 
 def test_rescaling_by_potential_working_days():

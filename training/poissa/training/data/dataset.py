@@ -145,14 +145,22 @@ def _candidate_names(frame: pd.DataFrame, study: Study, roles: set[str]) -> list
         if fold(name) not in map(fold, scales):
             require_column(frame, name)
     items = [item for name in scales for item in study.columns[name].items]
-    taken = {*roles, *map(fold, (*study.columns, *(study.predictors or ())))}
+    # A drafted study says of most columns only that they are numeric, which binds nothing.
+    declared = {
+        name: own
+        for name, column in study.columns.items()
+        if (own := column.model_fields_set - ({"type"} if column.type == "numeric" else set()))
+    }
+    taken = {*roles, *map(fold, (*declared, *(study.predictors or ())))}
     for item in items:
         if fold(item) in taken:
-            raise InputError(f"{item} is an item of a summed scale; it can have no other use")
+            raise InputError(
+                f"{item} is an item of a summed scale; it can have no other use or section"
+            )
         taken.add(fold(item))
-    for name, column in study.columns.items():
+    for name, own in declared.items():
         allowed = {"missing"} if fold(name) == fold(study.response) else set()
-        if fold(name) in roles and column.model_fields_set - allowed:
+        if fold(name) in roles and own - allowed:
             raise InputError(f"columns.{name}: not a predictor; only the response takes `missing`")
     skipped = {fold(name) for name in study.exclude}
     if study.predictors is None:

@@ -113,9 +113,10 @@ def choose_levels(answers: Tally, declared: Kind | None) -> tuple[Kind, tuple[st
     if len(spelling) == 2 and (common.all() or set(spelling) in _TWO_WAY):
         return "binary", tuple(spelling.values()), False
     if declared in (None, "ordinal") and len(spelling) > 2:
+        words = {key.replace("_", " "): name for key, name in spelling.items()}
         for scale in _SCALES:
-            if set(spelling) <= set(scale):
-                return "ordinal", tuple(spelling[key] for key in scale if key in spelling), False
+            if set(words) <= set(scale) and len(words) == len(spelling):
+                return "ordinal", tuple(words[key] for key in scale if key in words), False
     steps = len(spelling) <= MAX_SCALE_STEPS and all(len(key) <= 2 for key in spelling)
     if declared == "ordinal" and answers.is_number.all() and (steps or common.all()):
         return "ordinal", tuple(spelling.values()), False

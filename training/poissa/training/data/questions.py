@@ -9,7 +9,7 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.observed import require_column
-from poissa.model.privacy import MIN_PEOPLE, coarsen
+from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
 from poissa.model.questionnaire import Flag, Question, as_number, level_key
 from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, level_name, tally
 from poissa.training.study import MAX_LEVELS, Column, Study
@@ -136,7 +136,7 @@ def with_summaries(question: Question, codes: Array, people: Array, declared: Co
 
 
 def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> Question:
-    if len(pd.unique(people[:_SAMPLE_ROWS])) < MIN_PEOPLE and len(pd.unique(people)) < MIN_PEOPLE:
+    if count_people(people) < MIN_PEOPLE:
         raise Unsuitable(f"fewer than {MIN_PEOPLE} people answered it")
     low, high = _tenth_extremes(codes, people)
     if low >= high:
@@ -144,7 +144,9 @@ def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> 
     spread = high - low
     if not 1e-100 < spread < 1e100:
         raise InputError(f"column {question.name}: its numbers are too large or small; rescale it")
-    bounds = coarsen(low - spread, 10 * spread), coarsen(high + spread, 10 * spread)
+    # Among few people the tenth lies near a quartile, so Tukey's far-out fences are needed.
+    margin = spread if count_people(people) >= 20 * MIN_PEOPLE else 3 * spread
+    bounds = coarsen(low - margin, 10 * spread), coarsen(high + margin, 10 * spread)
     return replace(
         question,
         reference=coarsen(float(np.median(codes)), float(np.clip(codes, low, high).std())),
