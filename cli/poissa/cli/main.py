@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from poissa.cli.check import check
+from poissa.cli.cluster import cluster
 from poissa.cli.console import say
 from poissa.cli.demo import demo
 from poissa.cli.evaluate import evaluate
@@ -33,6 +34,7 @@ COMMANDS = (
     init,
     train,
     glm,
+    cluster,
     evaluate,
     predict,
     serve,

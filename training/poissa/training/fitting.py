@@ -21,9 +21,10 @@ from poissa.model.latents import Latents
 from poissa.model.terms import consecutive_spans
 from poissa.training.data.dataset import Dataset, make_dataset
 from poissa.training.data.design import Design
+from poissa.training.dirichlet.candidate import fit_dirichlet
 from poissa.training.family_estimates import family_estimates
 from poissa.training.part_fit import PartFit, fit_part
-from poissa.training.recipe import Recipe, parse_recipe
+from poissa.training.recipe import DIRICHLET, Recipe, parse_recipe
 from poissa.training.spread import with_spread
 from poissa.training.structures import build_structure
 from poissa.training.study import Study, make_study
@@ -36,6 +37,7 @@ class Fit:
     model: Model
     parts: tuple[PartFit, ...]  # of the first imputation
     offset: Array  # (L, n) what exposure added to each row's latents
+    figures: dict[str, float] = field(default_factory=dict)  # a sampler's aggregates
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Fitter:
     def fit(self, recipe: Recipe) -> Fit:
         family, log_exposure = recipe.family, self.design.log_exposure
         offset = np.broadcast_to(0.0, (family.latent_count, len(self.design.data)))
+        if DIRICHLET in recipe.structure:
+            components, figures = fit_dirichlet(self.design, recipe)
+            schema, encoding = self.design.data.questionnaire, self.design.encoding
+            return Fit(Model(recipe.name, schema, encoding, components), (), offset, figures)
         with np.errstate(all="ignore"):
             if log_exposure is not None:
                 offset = family.exposure_loading[:, None] * log_exposure
@@ -72,6 +78,8 @@ class Fitter:
 
     def leave_one_out(self, fit: Fit) -> tuple[Family, Latents]:
         """Each training row's latents without that row, at the hyperparameters of the full fit."""
+        if not fit.parts:
+            raise InputError('this model has no fast LOO; use the validation method "kfold"')
         component = fit.model.components[0]
         rows = np.arange(len(self.design.data))
         latents = component.latents(self.design.inputs(rows)).shifted(fit.offset)

@@ -9,6 +9,8 @@ from poissa.training.inference.evidence import ENGINES
 from poissa.training.structures import STRUCTURES
 from poissa.training.study import FittingSettings, PriorSet
 
+DIRICHLET = "dp"  # named like a structure, but a mixture with a sampler of its own
+_STRUCTURES = (*STRUCTURES, DIRICHLET)
 _SETTING_OF_OPTION = (
     dict.fromkeys(get_args(PriorSet), "priors")
     | dict.fromkeys(ENGINES, "inference")
@@ -33,7 +35,7 @@ class Recipe:
     @property
     def complexity(self) -> tuple[int, int, int, bool]:
         """Orders candidates from simple and cheap to complex and dear."""
-        rank = sum(STRUCTURES.index(name) for name in self.structure)
+        rank = sum(_STRUCTURES.index(name) for name in self.structure)
         return (
             rank,
             self.family.latent_count,
@@ -49,7 +51,7 @@ def parse_recipe(name: str, settings: FittingSettings) -> Recipe:
     terms = tuple(dict.fromkeys(structure.split("+")))
     for given, known, what in (
         ([family], FAMILIES, "family"),
-        (terms, STRUCTURES, "structure"),
+        (terms, _STRUCTURES, "structure"),
         (options, _SETTING_OF_OPTION, "option"),
     ):
         if not set(given) <= set(known):
@@ -57,5 +59,7 @@ def parse_recipe(name: str, settings: FittingSettings) -> Recipe:
                 f"model {name}: unknown {what}. A name is family/structure, such as "
                 f"hurdle-negbin/matern52; the {what} is one of {', '.join(known)}"
             )
+    if DIRICHLET in terms and name != f"poisson/{DIRICHLET}":
+        raise InputError(f"model {name}: the Dirichlet process comes only as poisson/{DIRICHLET}")
     chosen = {_SETTING_OF_OPTION[option]: option for option in options}
     return Recipe(name, family, terms, settings.model_copy(update=chosen))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from poissa.errors import InputError
 from poissa.model.questionnaire import DEFAULT_MAX_DAYS, Kind, fold, level_key
+from poissa.training.dirichlet.settings import DirichletSettings
 
 Answer: TypeAlias = str | bool | float
 PriorSet: TypeAlias = Literal["pooled", "log-gaussian", "hierarchical"]
@@ -86,6 +87,7 @@ class FittingSettings(Section):
         default=300, ge=0, le=10_000
     )  # beyond it a GP is fitted through its points
     points: int = Field(default=64, ge=2, le=1000)
+    dp: DirichletSettings = DirichletSettings()
     knots: int = Field(default=DEFAULT_KNOTS, ge=2, le=300)  # of each predictor's spline
     degree: int = Field(default=3, ge=2, le=300)  # of each predictor's polynomial
     spread_predictors: tuple[str, ...] | None = None  # in a -varying family; by default, all

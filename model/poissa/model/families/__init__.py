@@ -7,12 +7,13 @@ from poissa.model.families.counts import NegativeBinomial, Poisson, ZeroTruncate
 from poissa.model.families.gated import Hurdle
 from poissa.model.families.gaussian import Gaussian, VaryingGaussian
 from poissa.model.families.inflated import ZeroInflated
+from poissa.model.families.mixture import PoissonMixture
 from poissa.model.families.ordinal import Ordinal
 from poissa.model.families.probit import Probit
 from poissa.model.families.student import StudentT
 from poissa.model.families.varying_negbin import VaryingNegativeBinomial
 
-__all__ = ["FAMILIES", "Family", "Likelihood", "Part"]
+__all__ = ["FAMILIES", "Family", "Likelihood", "Part", "PoissonMixture"]
 
 LONG_ABSENCE = 10  # days
 

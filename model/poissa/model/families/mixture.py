@@ -1,0 +1,81 @@
+"""Poisson days in classes that nobody recorded: one latent, a log rate, for each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from poissa.model.arrays import Array
+from poissa.model.families.base import Family, Likelihood, Part
+from poissa.model.families.counts import Poisson
+from poissa.model.latents import Latents
+from poissa.model.stored import stored
+
+_POISSON = Poisson()  # one table serves every class of every mixture
+_NODES = np.linspace(-6, 6, 1201)  # fine enough for a narrow Poisson under a wide spread
+
+
+@stored("poisson-mixture")
+@dataclass(frozen=True, eq=False)
+class PoissonMixture(Family):
+    """Each person is in class k with chance shares[k], whatever their team-mates' classes.
+
+    A class with a spread stands for many small or unseen ones: each of its people has a log rate
+    of their own, Gaussian about the class's latent.
+    """
+
+    shares: Array  # (L,) they sum to 1
+    spreads: Array  # (L,) standard deviations
+
+    @property
+    def latent_count(self) -> int:
+        return len(self.shares)
+
+    def log_density(self, y: Array, f: Array) -> Array:
+        logs = []
+        for share, spread, own in zip(self.shares, self.spreads, f, strict=True):
+            nodes = _NODES if spread else np.zeros(1)
+            weights = np.exp(-0.5 * nodes**2)
+            at_nodes = _POISSON.log_density(y[..., None], own[None, ..., None] + spread * nodes)
+            logs.append(logsumexp(at_nodes, axis=-1, b=share * weights / weights.sum()))
+        return np.asarray(logsumexp(logs, axis=0))
+
+    def parts(self, y: Array, rows: Array, label: str = "all") -> list[Part]:
+        raise TypeError("a mixture is drawn by its own sampler, not fitted in parts")
+
+    def with_parts(self, fitted: list[Likelihood]) -> Family:
+        raise TypeError("a mixture is drawn by its own sampler, not fitted in parts")
+
+    def pmf(self, latents: Latents, max_days: int) -> Array:
+        each = _POISSON.pmf(self._class_after_class(latents), max_days)
+        total = self.shares @ each.reshape(self.latent_count, -1)
+        return np.asarray(total.reshape(len(latents), max_days + 1))
+
+    def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
+        each = _POISSON.outcomes(f[None], max_days, cap)
+        caps = None if cap is None else np.broadcast_to(cap, f.shape[1:]).ravel()
+        for at in np.flatnonzero(self.spreads):
+            variance = np.full((1, 1, f[at].size), self.spreads[at] ** 2)
+            averaged = _POISSON.expected_outcomes(
+                Latents(f[at].reshape(1, -1), variance), max_days, caps
+            )
+            each[:, at] = averaged.reshape(2, *f.shape[1:])
+        return np.tensordot(self.shares, each, (0, 1))
+
+    def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
+        if not latents.covariance.any():
+            return self.outcomes(latents.mean, max_days, cap)
+        caps = None if cap is None else np.tile(cap, self.latent_count)
+        each = _POISSON.expected_outcomes(self._class_after_class(latents), max_days, caps)
+        return np.asarray(self.shares @ each.reshape(2, self.latent_count, -1))
+
+    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
+        chosen = rng.choice(self.latent_count, f.shape[1:], p=self.shares)
+        own = np.take_along_axis(f, chosen[None], axis=0)
+        scatter = self.spreads[chosen] * rng.standard_normal(chosen.shape)
+        return _POISSON.sample(own + scatter, max_days, rng)
+
+    def _class_after_class(self, latents: Latents) -> Latents:
+        """One latent for L · n records, each class's spread included."""
+        variance = latents.covariance.diagonal().T + self.spreads[:, None] ** 2
+        return Latents(latents.mean.reshape(1, -1), variance.reshape(1, 1, -1))

@@ -1,0 +1,1 @@
+"""Dirichlet-process Poisson regression (Hartman and Dahl 2010): clusters, and `poisson/dp`."""
