@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from poissa.training import Study
 from poissa.training.analysis.comparisons import average_comparisons
-from poissa.training.analysis.variables import select_variables
+from poissa.training.analysis.variables import chance_of_any_effect, select_variables
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting import Fitter
@@ -61,13 +61,18 @@ def coverage(runs):
 
 
 def false_selection(runs):
-    for name in ("hurdle-negbin/matern52", "ordinal/linear"):
+    for name in ("hurdle-negbin/matern52", "negbin/linear", "ordinal/linear"):
         picked = []
         for seed in range(runs):
             data = make_dataset(simulate_cohort(541, seed), STUDY)
             data = replace(data, y=np.random.default_rng(seed).permutation(data.y))
-            model = fitted(data, name)
-            picked.append(bool(select_variables(model, average_comparisons(model, data)).selected))
+            fitter, recipe = (
+                Fitter(Design(data, STUDY.fitting, 0)),
+                parse_recipe(name, STUDY.fitting),
+            )
+            model, any_effect = fitter.fit(recipe).model, chance_of_any_effect(fitter, recipe)
+            selection = select_variables(model, average_comparisons(model, data), any_effect)
+            picked.append(bool(selection.selected))
         print(f"{name}: with pure noise, selects a variable in {sum(picked)} of {runs} runs")
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +8,11 @@ from poissa.model.summary import Comparison
 from poissa.training import Study, fit
 from poissa.training.analysis.comparisons import ComparisonDraws, average_comparisons
 from poissa.training.analysis.curves import response_curves
-from poissa.training.analysis.variables import select_variables
+from poissa.training.analysis.variables import chance_of_any_effect, select_variables
 from poissa.training.data.dataset import make_dataset
+from poissa.training.data.design import Design
+from poissa.training.fitting import Fitter
+from poissa.training.recipe import parse_recipe
 from poissa.training.simulate import simulate_cohort
 
 
@@ -88,3 +93,15 @@ def test_variables_enter_while_all_their_signs_are_likely_right(model):
     assert selection.selected[-1].joint_probability == pytest.approx(0.982 * 0.977, abs=0.005)
     assert selection.first_left_out.comparison.question == "a"
     assert [c.question for c in selection.marginal] == list("bcde")
+
+
+def test_effects_are_believed_in_a_cohort_that_has_them_and_doubted_in_noise(cohort):
+    study = Study(response="absence_days", id="employee_id")
+    data, recipe = make_dataset(cohort, study), parse_recipe("hurdle-negbin/linear", study.fitting)
+    shuffled = [np.random.default_rng(seed).permutation(data.y) for seed in range(10)]
+    real, *noise = (
+        chance_of_any_effect(Fitter(Design(replace(data, y=y), study.fitting, 0)), recipe)
+        for y in (data.y, *shuffled)
+    )
+    assert real > 0.999
+    assert np.median(noise) < 0.6

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,12 @@ from poissa.model.privacy import count_people
 from poissa.model.summary import Validation
 from poissa.training.analysis.comparisons import average_comparisons
 from poissa.training.analysis.curves import Curve, response_curves
-from poissa.training.analysis.variables import VariableSelection, fit_candidate, select_variables
+from poissa.training.analysis.variables import (
+    VariableSelection,
+    chance_of_any_effect,
+    fit_candidate,
+    select_variables,
+)
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting import Fitter, dataset_for
@@ -98,11 +104,14 @@ def train(
         fitter = Fitter(Design(data, study.fitting, study.seed))
         model, contest = _fit_choice(fitter, trials, found[0], sample, splits, stacking)
 
-        explanation, pruned = _explain(model, sample, study.seed), None
+        on_sample = fitter if sample is data else Fitter(Design(sample, study.fitting, study.seed))
+        any_effect = sum(w * chance_of_any_effect(on_sample, t.recipe) for t, w in contest.members)
+        explain = partial(_explain, data=sample, seed=study.seed, any_effect=any_effect)
+        explanation, pruned = explain(model), None
         model = explanation.model
         if study.prune:
-            explanation = _explain(fitter.fit(best).model, sample, study.seed)
-            pruned = _explain(fit_candidate(fitter, _pruned(best)).model, sample, study.seed)
+            explanation = explain(fitter.fit(best).model)
+            pruned = explain(fit_candidate(fitter, _pruned(best)).model)
         own, leaderboard = contest.standings(model.name)
         people = count_people(sample.people[contest.rows])
         figures = (own.cv_mlpd, own.cv_mlpd - own.gain, own.gain_se)
@@ -159,10 +168,10 @@ def _fit_choice(
             return stack(models, np.array([weight for _, weight in contest.members])), contest
 
 
-def _explain(model: Model, data: Dataset, seed: int) -> Explanation:
+def _explain(model: Model, data: Dataset, seed: int, any_effect: float) -> Explanation:
     comparisons = average_comparisons(model, data, seed)
     return Explanation(
         replace(model, comparisons=comparisons.summaries),
         response_curves(model, data, seed),
-        select_variables(model, comparisons),
+        select_variables(model, comparisons, any_effect),
     )

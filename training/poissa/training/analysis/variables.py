@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from poissa.model import Model
 from poissa.model.families.gated import Gated
@@ -28,8 +29,26 @@ class VariableSelection:
     marginal: tuple[Comparison, ...]  # those whose own 95% interval excludes zero
 
 
-def select_variables(model: Model, comparisons: ComparisonDraws) -> VariableSelection:
-    """A model with a zero part is judged part by part, and any other by its first outcome."""
+def chance_of_any_effect(fitter: Fitter, recipe: Recipe) -> float:
+    """The posterior probability that the predictors matter at all, from even prior odds.
+
+    A continuous prior takes it for granted, and then finds a sign in pure noise too often. The
+    thesis's priors do take it for granted, and so they keep its rule.
+    """
+    if recipe.settings.priors != "pooled":
+        return 1.0
+    fits = fitter.fit(recipe), fitter.fit(replace(recipe, questions=((),)))
+    own, plain = (sum(part.log_evidence for part in fit.parts) for fit in fits)
+    return float(expit(own - plain)) if fits[0].parts else 1.0
+
+
+def select_variables(
+    model: Model, comparisons: ComparisonDraws, any_effect: float = 1.0
+) -> VariableSelection:
+    """A model with a zero part is judged part by part, and any other by its first outcome.
+
+    No sign is right unless there are effects, whose probability is `any_effect`.
+    """
     summaries = comparisons.summaries
     if not summaries:
         return VariableSelection((), None, ())
@@ -46,7 +65,7 @@ def select_variables(model: Model, comparisons: ComparisonDraws) -> VariableSele
     while left:
         chances = (right[left] & all_right).mean(axis=1)
         best = left.pop(int(chances.argmax()))
-        step = Step(summaries[best], float(chances.max()))
+        step = Step(summaries[best], any_effect * float(chances.max()))
         if step.joint_probability < CERTAINTY:
             return VariableSelection(tuple(steps), step, marginal)
         steps.append(step)
@@ -61,7 +80,8 @@ def fit_candidate(fitter: Fitter, recipe: Recipe) -> Fit:
         return fit
     model, names = fit.model, fit.model.questionnaire.names
     comparisons = average_comparisons(model, fitter.design.data, fitter.design.seed)
-    selected = [step.comparison for step in select_variables(model, comparisons).selected]
+    selection = select_variables(model, comparisons, chance_of_any_effect(fitter, recipe))
+    selected = [step.comparison for step in selection.selected]
 
     def kept(latent: int) -> tuple[int, ...]:
         skipped = _PARTS[latent == 0] if isinstance(recipe.family, Gated) else None
