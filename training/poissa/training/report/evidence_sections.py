@@ -42,7 +42,11 @@ def headline(evidence: Evidence) -> list[Block]:
 
 def baseline_verdict(evidence: Evidence) -> list[str]:
     gain = evidence.overall.mlpd_gain
-    return [verdict(gain, "The model", "a baseline that ignores the answers")] if gain else []
+    return (
+        [verdict(gain, "The model", "the baseline (a textbook distribution, with no answers)")]
+        if gain
+        else []
+    )
 
 
 def quality_section(evidence: Evidence, source: str) -> Section:

@@ -83,7 +83,7 @@ def coverage_table(own: Figures) -> Table:
 def top_share_table(evidence: Evidence) -> Table:
     what = "days" if evidence.last_day > 1 else "absences"
     columns = (
-        Field("top", "Highest forecasts", "4.0%"),
+        Field("top", "Highest forecasts", "{:.0%} of rows".format),
         Field("share", f"Their share of all {what}", ".1%"),
         Field("lift", "Times a random pick", ".1f"),
     )

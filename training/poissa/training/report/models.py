@@ -51,9 +51,12 @@ def leaderboard_section(subject: Subject) -> Section:
         rows = [(each.name, each.weight) for each in members]
         blocks.append(Table("stack", "The chosen model is a stack", columns, rows, caption))
     else:
-        blocks.append(f"The chosen model is {training.model.name}.")
+        blocks.append(
+            f"The chosen model is {training.model.name}. The MLPD quoted elsewhere allows for "
+            "the choosing, so it can be a little below this model's own."
+        )
     blocks.append(standings_table("leaderboard", "Leaderboard", board, training.model.name))
-    blocks += [*failures(board), *_gain_figure(board, training.model.name)]
+    blocks += [*failures(board), *_gain_figure(board)]
     names = " ".join(each.name.split(" [")[0] for each in (*board, *training.loo_leaderboard))
     words = "".join(letter if letter.isalnum() else " " for letter in names).split()
     blocks += [
@@ -70,7 +73,7 @@ def standings_table(
         Field("name", "Candidate"),
         Field("status"),
         Field("mlpd", "MLPD", ".3f"),
-        Field("mse", "MSE", ",.4g"),
+        Field("mse", "MSE", lambda mse: format(mse, ",.1f" if mse >= 10 else ".3f")),
         Field("gain", "Gain over baseline", "+z.3f"),
         Field("gain_se", "Std error", ".3f"),
         Field("behind_chosen", "Behind the chosen", "z.3f"),
@@ -95,13 +98,13 @@ def failures(board: Sequence[Standing]) -> list[Block]:
     return ["These could not be fitted, and took no part:", Bullets(failed)] if failed else []
 
 
-def _gain_figure(board: Sequence[Standing], chosen: str) -> list[Block]:
+def _gain_figure(board: Sequence[Standing]) -> list[Block]:
     # One hopeless candidate would squeeze the others into a point.
     shown = [each for each in board if each.gain_se > 0 and each.gain > -0.25][:_PLOTTED]
     if len(shown) < 2:
         return []
     limits = np.array([each.gain + each.gain_se * np.array([0, -1, 1, -2, 2]) for each in shown])
-    labels = ["the chosen model" if each.name == chosen else each.name for each in shown]
+    labels = ["the stack" if " + " in each.name.split(" [")[0] else each.name for each in shown]
     drawing = charts.forest(labels, [charts.IntervalPanel("", "gain in MLPD", limits)])
     caption = "Thick lines reach one standard error, and thin lines two."
     return [Figure("leaderboard", "Gain over the baseline", drawing, caption)]

@@ -1,5 +1,6 @@
 """The sections in words: the summary, the caveats and the model card."""
 
+import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -10,6 +11,7 @@ from poissa.training.report.effects import change_name
 from poissa.training.report.evidence_sections import headline
 from poissa.training.report.subject import Subject
 from poissa.training.report.wording import event_name, listed, signed, with_error
+from poissa.training.selection.leaderboard import Standing
 
 _SMALL_STUDY, _SHOWN_LEAKS, _SHOWN_FINDINGS = 1000, 10, 5
 _FINDINGS = {
@@ -22,6 +24,11 @@ _FINDINGS = {
 def in_brief(subject: Subject) -> Section:
     explanation = subject.training.explanation
     blocks: list[Block] = [*map(Alert, subject.leaks[:_SHOWN_LEAKS]), *headline(subject.evidence)]
+    if (plain := _best_without_answers(subject)) and plain.gain > 0 and plain.behind_se > 0:
+        blocks.append(
+            f"A better-shaped distribution gains {signed(plain.gain)} with no answers at all. "
+            f"On top of that, the answers add {with_error(plain.behind, plain.behind_se)}."
+        )
     found = [step.comparison for step in explanation.variables.selected[:_SHOWN_FINDINGS]]
     if found:
         findings = [
@@ -32,6 +39,11 @@ def in_brief(subject: Subject) -> Section:
     elif subject.training.data.questionnaire.questions:
         blocks.append("No single answer's association with absence is sure enough to single out.")
     return Section("In brief", blocks)
+
+
+def _best_without_answers(subject: Subject) -> Standing | None:
+    sound = (each for each in subject.training.leaderboard if each.status == "ok")
+    return next((each for each in sound if re.fullmatch(r"[\w-]+/none", each.name)), None)
 
 
 def caveats(subject: Subject) -> Section:
@@ -52,7 +64,8 @@ def _findings(subject: Subject) -> list[str]:
     own, items = subject.evidence.overall, []
     if subject.leaks:
         items.append("A likely leak was found. If it is one, every figure here is too good.")
-    if own.mlpd_gain and own.mlpd_gain.p_positive < 0.95:
+    plain = _best_without_answers(subject)
+    if plain and plain.p_chosen_better < 0.95:
         items.append("The model is not clearly better than ignoring the answers altogether.")
     if subject.people < _SMALL_STUDY:
         items.append(

@@ -101,7 +101,7 @@ class Scale:
 
     def ticks(self) -> list[tuple[float, str]]:
         """Round values at least a label apart, as pixels and labels."""
-        room = 38 if self.start > self.end else 46
+        room = 22 if self.start > self.end else 46
         rough = (self.high - self.low) * room / abs(self.end - self.start)
         power = 10 ** math.floor(math.log10(rough))
         step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)

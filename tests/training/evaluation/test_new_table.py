@@ -1,0 +1,132 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from poissa.errors import InputError
+from poissa.training import fit
+from poissa.training.evaluation import evaluate
+
+
+def simulate(rows, seed, dispersion=1.0):
+    rng = np.random.default_rng(seed)
+    x, weeks = rng.standard_normal(rows), rng.integers(20, 60, rows)
+    days = rng.negative_binomial(dispersion, 1 / (1 + np.exp(0.8 + 0.6 * x) / dispersion))
+    sex = rng.choice(["female", "male"], rows)
+    return pd.DataFrame({"days": np.minimum(days, 60), "x": x, "sex": sex, "weeks": weeks})
+
+
+def fitted(name, frame=None, **settings):
+    frame = simulate(3000, 0) if frame is None else frame
+    return fit(frame, model=name, response="days", predictors=("x",), max_days=60, **settings)
+
+
+def pmf_of(model, frame):
+    return model.predict(frame, pmf=True).filter(like="pmf_").to_numpy()
+
+
+def mlpd_of(model, frame, y):
+    return np.log(pmf_of(model, frame)[np.arange(len(y)), y]).mean()
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return fitted("negbin/none")
+
+
+@pytest.fixture(scope="module")
+def true(plain):
+    return replace(fitted("negbin/linear"), baseline=plain.components)
+
+
+def test_scores_match_brute_force_and_long_absences_count_as_the_last_day(true, plain):
+    frame = simulate(700, 1)
+    frame.loc[0, "days"] = 500
+    found, y = evaluate(true, frame), frame.days.clip(upper=60).to_numpy()
+    own, pmf, days = found.evidence.overall, pmf_of(true, frame), np.arange(61)
+    # The other form of the score: E|X − y| − E|X − X'| / 2.
+    rps = (pmf * abs(days - y[:, None]) - pmf * (pmf @ abs(days - days[:, None])) / 2).sum(axis=1)
+    assert own.rps == pytest.approx(rps.mean())
+    assert own.mlpd == pytest.approx(mlpd_of(true, frame, y))
+    assert own.baseline_mlpd == pytest.approx(mlpd_of(plain, frame, y))
+    assert own.thresholds[1].brier == pytest.approx(np.mean((pmf[:, 10:].sum(1) - (y >= 10)) ** 2))
+    for each in found.evidence.histogram:
+        inside = (days >= each.first) & (days <= (60 if each.last is None else each.last))
+        assert inside[y].sum() == pytest.approx(700 * each.observed) and inside[y].sum() >= 10
+        assert each.forecast == pytest.approx(pmf[:, inside].sum() / 700)
+    women = (frame.sex == "female").to_numpy()
+    assert found.evidence.breakdowns[0].groups[0].figures.rps == pytest.approx(rps[women].mean())
+    assert "60 days" in found.notes[0]
+
+
+def test_the_true_model_is_calibrated_and_a_narrow_one_is_not(true):
+    frame = simulate(8000, 2)
+    own = evaluate(true, frame, by=()).evidence.overall
+    for each in own.coverage:
+        assert each.whole_days > each.randomised == pytest.approx(each.level, abs=0.02)
+    assert [each.density for each in own.pit] == pytest.approx([1] * 10, abs=0.13)
+    assert own.thresholds[0].slope == pytest.approx(1, abs=0.15)
+    assert own.mlpd_gain.p_positive > 0.99 and own.rps_gain.mean > 0
+    narrow = evaluate(fitted("poisson/linear"), frame, by=()).evidence.overall
+    assert narrow.coverage[2].randomised < 0.75 and narrow.mlpd_gain is None
+
+
+def test_rivals_meet_on_the_rows_that_both_accept(true):
+    rival = fit(simulate(500, 0), model="negbin/linear", response="days", predictors=("sex",))
+    frame = simulate(600, 3).astype({"days": float, "x": object})
+    frame.loc[:1, "days"], frame.loc[1:3, "x"], frame.loc[3:6, "sex"] = np.nan, "SECRET", "SECRET"
+    found = evaluate(true, frame, against=rival)
+    assert (found.no_response, found.refused, found.evidence.overall.rows) == (2, 5, 593)
+    assert "SECRET" not in repr(found)
+    y = frame.days[7:].to_numpy(int)
+    gain = mlpd_of(true, frame[7:], y) - mlpd_of(rival, frame[7:], y)
+    assert found.against.mlpd_gain.mean == pytest.approx(gain, abs=2e-3)
+    assert found.against.mlpd_gain.p_positive > 0.99
+
+
+def test_a_model_of_any_absence_is_judged_and_compared_on_that_alone(true):
+    frame, binary = simulate(500, 4), fitted("bernoulli/linear")
+    own = evaluate(binary, frame).evidence.overall
+    assert own.mlpd == pytest.approx(mlpd_of(binary, frame, np.sign(frame.days)))
+    assert [event.days for event in own.thresholds] == [1]
+    assert abs(evaluate(true, frame, against=binary).against.mlpd_gain.mean) < 0.01
+    with pytest.raises(InputError, match="any absence alone"):
+        evaluate(binary, frame, thresholds=[10])
+
+
+def test_days_are_rescaled_as_in_training(true):
+    frame = simulate(300, 5).assign(days=lambda rows: rows.days.clip(upper=20))
+    rescaled = fitted("negbin/linear", frame, exposure="weeks", rescale_to_days=52)
+    y = np.floor(frame.days * 52 / frame.weeks + 0.5).astype(int)
+    assert evaluate(rescaled, frame).evidence.overall.mlpd == pytest.approx(
+        mlpd_of(rescaled, frame, y)
+    )
+    with pytest.raises(InputError, match="different responses"):
+        evaluate(rescaled, frame, against=true)
+
+
+def test_exposure_caps_the_model_and_its_baseline():
+    frame = simulate(300, 6).assign(weeks=lambda rows: np.maximum(rows.weeks // 8, rows.days))
+    model, none = (
+        fitted(f"negbin/{kind}", frame, exposure="weeks", exposure_in_days=True)
+        for kind in ("linear", "none")
+    )
+    own = evaluate(replace(model, baseline=none.components), frame).evidence.overall
+    assert own.mlpd == pytest.approx(mlpd_of(model, frame, frame.days))
+    assert own.baseline_mlpd == pytest.approx(mlpd_of(none, frame, frame.days))
+    frame.loc[4, "days"] = 59
+    with pytest.raises(InputError, match="row 5, days: more days than weeks"):
+        evaluate(model, frame)
+
+
+def test_people_are_counted_by_their_id(true):
+    with pytest.raises(InputError, match="at least 10 people"):
+        evaluate(true, simulate(90, 7).assign(employee_id=np.arange(90) % 9))
+
+
+def test_a_breakdown_that_differs_from_another_by_one_person_is_hidden(true):
+    frame = simulate(200, 8).assign(site=["north", "south"] * 100)
+    frame["unit"] = ["south", *frame.site[1:]]
+    site, unit = evaluate(true, frame, by=["site", "unit"]).evidence.breakdowns
+    assert len(site.groups) == 2 and not unit.groups and "site" in unit.hidden
