@@ -158,6 +158,7 @@ def test_rows_keep_their_numbers_after_others_are_left_out():
         (table()[:9], {}, "at least 10 people"),
         (table(x=[1e200, 3e200, 4e200]), {}, "column x: its numbers are too large"),
         (table(x=[1, 2, 5, np.inf]), {}, "row 4, x: not a number"),
+        (table(x=[f"{kg},5 kg" for kg in range(50, 99)]), {}, "row 1, x: numbers with a unit"),
         (table(x=range(5), X=range(4)), {}, "has it 2 times"),
         (table(), {"predictors": ["x"]}, "no column named x"),
         (table(t=[5, -1]), {"exposure": "t"}, "row 2, t: must be a number above 0"),

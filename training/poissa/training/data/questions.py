@@ -1,6 +1,7 @@
 """One column and its declarations to a Question."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,14 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.model.arrays import Array
-from poissa.model.observed import require_column
+from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
 from poissa.model.questionnaire import Flag, Question, as_number, level_key
 from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, level_name, tally
 from poissa.training.study import MAX_LEVELS, Column, Study
 
 _SAMPLE_ROWS = 5000
+_WITH_UNIT = re.compile(r"([$€£]?) ?-?\d[\d ]*(?:[.,]\d+)? ?([$€£%]| [^\d\s]{1,5}|kg|cm|h|)")
 _PERSONAL = "it looks like ids, names or free text"
 
 
@@ -57,6 +59,9 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
         raise Unsuitable("it holds lists or objects") from None
     if declared.type is None and column.dtype.kind in "iuf" and distinct > 2 + len(missing):
         return question
+    if declared.type is None and distinct > MAX_SCALE_STEPS and _has_unit(sample):
+        cause = "numbers with a unit; remove it, or declare the column's type"
+        refuse_rows(frame, column.notna().to_numpy(), name, cause)
     if distinct > _SAMPLE_ROWS / 4 and _text_share(sample) > 0.5:
         raise Unsuitable(_PERSONAL)
     answers = tally(column, people, missing)
@@ -74,6 +79,12 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     if declared.type in ("binary", "ordinal") and kind not in (declared.type, "binary"):
         raise InputError(f"columns.{name}: list the levels of this {declared.type} item, in order")
     return replace(question, kind=kind, levels=levels, pools_other=pools_other)
+
+
+def _has_unit(column: pd.Series) -> bool:
+    found = [_WITH_UNIT.fullmatch(str(answer)) for answer in column.dropna().unique()[:100]]
+    units = {match and match[1] + match[2] for match in found}
+    return len(units) == 1 and all(units)
 
 
 def _text_share(column: pd.Series) -> float:
