@@ -1,7 +1,9 @@
 """Fitting one factor of a likelihood: its hyperparameters, then its weights on all of its rows."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,22 +13,41 @@ from poissa.model.component import Component
 from poissa.model.families import Part
 from poissa.model.latents import Latents
 from poissa.model.privacy import MIN_PEOPLE, count_people
+from poissa.model.summary import Estimate
 from poissa.model.terms import Process
+from poissa.training.coefficient_priors import (
+    needs_jeffreys,
+    parameter_beliefs,
+    with_coefficient_prior,
+)
 from poissa.training.data.design import Design
 from poissa.training.hyperparameters import Space
 from poissa.training.inference.dense import DenseCovariance
 from poissa.training.inference.evidence import ENGINES, Evidence, State
 from poissa.training.inference.integrate import sample_hyperparameters
+from poissa.training.inference.jeffreys import Jeffreys, at_jeffreys_mode
 from poissa.training.inference.laplace import Laplace
 from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.optimise import maximise
-from poissa.training.prior_sets import family_belief
+from poissa.training.mcmc.posterior import sample_posterior
+from poissa.training.mixed.covariance import MixedCovariance, MixedFactor
+from poissa.training.mixed.joint import stored_component
+from poissa.training.mixed.layout import Layout
+from poissa.training.mixed.structure import effect_priors, without_exposed_people
+from poissa.training.part_estimates import (
+    coefficient_estimates,
+    group_estimates,
+    of_part,
+    sample_estimates,
+    spread_estimates,
+)
 from poissa.training.structures import Structure
 from poissa.training.study import FittingSettings
 
 CHUNK_ROWS = 30_000  # the hyperparameters are learned on one chunk; the others update the weights
 HYPERPARAMETER_DRAWS = 10
 _TOLERANCE = 0.01  # nats of log posterior, for each thousand rows
+_REPORTED_TOLERANCE = 0.002  # where the hyperparameters themselves are results
 _PILOT_ROWS = 4000
 
 
@@ -36,6 +57,7 @@ class PartFit:
     rows: Array  # those that `cavities` describes
     cavities: Latents  # at the mode: each row's latents, offset included, without that row
     log_evidence: float
+    estimates: tuple[Estimate, ...] = ()
 
 
 def fit_part(
@@ -47,28 +69,31 @@ def fit_part(
     imputation: int = 0,
 ) -> PartFit:
     """`offset` is (L, n) for all rows of the design."""
+    dependent = bool(design.data.dependence) and settings.dependence == "declared"
+    if dependent:
+        part = without_exposed_people(part, design.data)
     people, response = design.data.people[part.rows], design.data.questionnaire.response
     if count_people(people) < MIN_PEOPLE:
         raise FitError(f"one of the family's parts has fewer than {MIN_PEOPLE} people")
     likelihood = part.likelihood.with_shape(part.y, people, response.max_days)
     rng = np.random.default_rng([design.seed, imputation])
+    if dependent or settings.coefficients or settings.inference == "mcmc":
+        part = replace(part, likelihood=likelihood)
+        x = design.inputs(part.rows, imputation)
+        return _fit_at_once(part, structure, design, settings, offset[:, part.rows], x, rng)
     order = rng.permutation(len(people)) if len(people) > CHUNK_ROWS else np.arange(len(people))
     first, *later = (
         replace(part, rows=part.rows[order[chunk]], y=part.y[order[chunk]])
         for chunk in blocks(len(order), CHUNK_ROWS)
     )
 
-    beliefs = {
-        name: family_belief(settings.priors, likelihood, name) for name in likelihood.parameters
-    }
     evidence = Evidence(
-        Space(likelihood, beliefs, structure),
+        Space(likelihood, parameter_beliefs(likelihood, settings), structure),
         Laplace(first.y, offset[:, first.rows]),
         LowRankCovariance,
         design.inputs(first.rows, imputation),
     )
-    has_process = any(isinstance(prior.term, Process) for prior in structure)
-    exact = has_process and len(order) <= settings.exact_rows
+    exact = _has_process(structure) and len(order) <= settings.exact_rows
     evidence, state, spread = _find_mode(evidence, exact, settings.inference)
 
     def compact(state: State) -> Component:
@@ -84,30 +109,108 @@ def fit_part(
             mean = mean + change
         return Component(1.0, state.likelihood, state.bases, mean, covariance)
 
-    states = iter([state])
-    if settings.hyperparameters == "integrate" and len(state.theta):
-        states = sample_hyperparameters(evidence, state, spread, HYPERPARAMETER_DRAWS, rng)
+    states = _states(evidence, state, spread, settings, rng)
     cavities = Latents(*state.posterior.cavities())
     return PartFit(tuple(map(compact, states)), first.rows, cavities, state.posterior.log_evidence)
 
 
-def _find_mode(evidence: Evidence, exact: bool, inference: str) -> tuple[Evidence, State, Array]:
+def _fit_at_once(
+    part: Part,
+    structure: Structure,
+    design: Design,
+    settings: FittingSettings,
+    offset: Array,
+    x: Array,
+    rng: np.random.Generator,
+) -> PartFit:
+    """With effects, a named prior or the sampler, which all need every row together."""
+    likelihood, dependence = part.likelihood, design.data.dependence
+    structure = with_coefficient_prior(structure, design, settings, likelihood, part.y, x)
+    dependent = bool(dependence) and settings.dependence == "declared"
+    if dependent:
+        structure += effect_priors(design, part.rows, x, likelihood)
+    nugget = dependence.places.settings.nugget if dependent and dependence.places else True
+    space = Space(likelihood, parameter_beliefs(likelihood, settings, nugget), structure)
+    evidence = Evidence(space, Laplace(part.y, offset), LowRankCovariance, x)
+    if dependent:
+        layout = Layout(space.build(space.start)[1])
+        evidence = replace(evidence, make_prior=partial(MixedCovariance, layout))
+    jeffreys = needs_jeffreys(structure, settings, likelihood)
+    exact = _has_process(structure) and len(x) <= settings.exact_rows and not dependent
+    sampled = settings.inference == "mcmc"
+    inference = "laplace" if sampled else settings.inference
+    evidence, mode, spread = _find_mode(evidence, exact, inference, _REPORTED_TOLERANCE)
+    prior = None
+    if jeffreys:
+        max_days = design.data.questionnaire.response.max_days
+        prior = Jeffreys(mode.likelihood, mode.bases[0].features(x)[0], max_days)
+
+    def stored(state: State) -> Component:
+        factor, a = state.posterior.factor, state.posterior.a
+        if isinstance(factor, MixedFactor):
+            return stored_component(state.likelihood, state.bases, factor.joint(a))
+        component = Component(1.0, state.likelihood, state.bases, *factor.weights(a))
+        return at_jeffreys_mode(component, prior, x, part.y, offset) if prior else component
+
+    if sampled:
+        sample = sample_posterior(
+            evidence, mode, spread, settings.mcmc, rng, exact=exact, prior=prior
+        )
+        draws, weights = sample.components, sample.weights
+        estimates = sample_estimates(evidence, mode, sample)
+    else:
+        draws, weights = tuple(map(stored, _states(evidence, mode, spread, settings, rng))), ()
+        estimates = spread_estimates(evidence, mode)
+    estimates += [*coefficient_estimates(design, draws, weights), *group_estimates(design, draws)]
+    cavities, log_evidence = Latents(*mode.posterior.cavities()), mode.posterior.log_evidence
+    return PartFit(draws, part.rows, cavities, log_evidence, of_part(estimates, part.label))
+
+
+def _has_process(structure: Structure) -> bool:
+    return any(isinstance(prior.term, Process) for prior in structure)
+
+
+def _states(
+    evidence: Evidence,
+    mode: State,
+    spread: Array,
+    settings: FittingSettings,
+    rng: np.random.Generator,
+) -> Iterator[State]:
+    if settings.hyperparameters == "integrate" and len(mode.theta):
+        return sample_hyperparameters(evidence, mode, spread, HYPERPARAMETER_DRAWS, rng)
+    return iter([mode])
+
+
+def _mode_misleads(space: Space, rows: int) -> bool:
+    """Whether the mean can follow the rows closely, under a density that rewards it without end."""
+    likelihood, (basis, *_) = space.build(space.start)
+    flexible = rows < 50 * basis.width or any(isinstance(term, Process) for term in basis.terms)
+    return flexible and not likelihood.bounded
+
+
+def _find_mode(
+    evidence: Evidence, exact: bool, inference: str, fine: float | None = None
+) -> tuple[Evidence, State, Array]:
     """Low-rank Laplace is by far the cheapest, and leaves a dearer method few steps to take."""
     y, offset, space = evidence.engine.y, evidence.engine.offset, evidence.space
+    if _mode_misleads(space, len(y)):
+        evidence, inference = replace(evidence, engine=ENGINES["ep"](y, offset, 1e-3)), "ep"
+        exact = False  # EP's many sweeps would each cost n³
     final = replace(
         evidence,
         engine=ENGINES[inference](y, offset),
-        make_prior=DenseCovariance if exact else LowRankCovariance,
+        make_prior=DenseCovariance if exact else evidence.make_prior,
     )
     level = space.build(space.start)[0].start(y) - offset.mean(axis=1)
     theta, latents, spread = space.start, offset + level[:, None], space.spread(len(y))
-    if len(y) > _PILOT_ROWS:
+    if len(y) > _PILOT_ROWS and evidence.make_prior is LowRankCovariance:
         # A pilot fit to every few rows finds the neighbourhood of the mode at a small cost.
         engine = replace(evidence.engine, y=y[::5], offset=offset[:, ::5])
         with suppress(FitError):
             pilot = replace(evidence, engine=engine, x=evidence.x[::5])
             theta = _find_mode(pilot, False, "laplace")[1].theta
-    fine = _TOLERANCE * max(1, len(y) / 1000)
+    fine = fine or _TOLERANCE * max(1, len(y) / 1000)
     stages = [(evidence, 10 * fine)] * (exact or inference != "laplace")
     for stage, tolerance in (*stages, (final, fine)):
         try:

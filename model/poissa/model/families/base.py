@@ -76,6 +76,8 @@ class Likelihood(Family):
     parameter_names: ClassVar[tuple[str, ...]] = ()  # positive fields, optimised as logarithms
     quadrature_step: ClassVar[float] = 0.25  # the density is smooth in f at this distance
     spread_name: ClassVar[str] = ""  # what the last latent is, if it sets the spread
+    # False where fitting rows exactly makes the density unbounded: a mode then misleads.
+    bounded: ClassVar[bool] = True
 
     @abstractmethod
     def jet(self, y: Array, f: Array, parameters: bool = False) -> Jet:

@@ -105,6 +105,7 @@ class VaryingGaussian(Continuous):
     """The second latent is the log of the noise's sd."""
 
     spread_name = "log sd"
+    bounded = False
 
     @property
     def latent_count(self) -> int:

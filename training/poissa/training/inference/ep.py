@@ -37,6 +37,14 @@ class ExpectationPropagation:
         self, likelihood: Likelihood, prior: Covariance, near: Posterior | Array
     ) -> Posterior:
         """Start from an earlier posterior's sites, or else from Laplace's."""
+        if not (isinstance(near, Posterior) or likelihood.bounded):
+            # With no mode to go by: one scoring step in the first latent, the others held.
+            jet = likelihood.jet(self.y, near)
+            usual = rowwise.temper(-jet.second.mean(axis=2, keepdims=True), -1.0)
+            usual = np.repeat(usual, len(self.y), axis=2)
+            shift = rowwise.apply(usual, near - self.offset)
+            shift[0] += jet.first[0]
+            near = self._combine(prior, usual, shift)
         if not isinstance(near, Posterior):
             near = Laplace(self.y, self.offset).approximate(likelihood, prior, near)
         precision = near.factor.curvature
