@@ -273,3 +273,10 @@ def test_a_cell_means_the_same_in_any_chunk(tmp_path_factory, cells, rows):
         ]
 
     assert meanings(read_chunks(path, rows=rows)) == meanings([read_table(path)])
+
+
+def test_a_sheet_of_notes_is_no_rival_to_the_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"Read me": ["Exported today"]}).to_excel(book, sheet_name="a", index=False)
+        pd.DataFrame({"age": [30], "days": [2]}).to_excel(book, sheet_name="b", index=False)
+    assert read_table(tmp_path / "t.xlsx").to_dict("list") == {"age": [30], "days": [2]}

@@ -61,6 +61,8 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineS
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
         raise InputError("the file is empty")
+    # A sheet of one column beside a table holds notes.
+    filled = [sheet for sheet in filled if sheet.width > 1] or filled
     if len(filled) > 1:
         names = [sheet.name for sheet in filled]
         raise InputError(f"several sheets hold data, {names}; choose with {setting('sheet')}")
