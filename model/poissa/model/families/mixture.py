@@ -1,6 +1,7 @@
 """Poisson days in classes that nobody recorded: one latent, a log rate, for each class."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.special import logsumexp
@@ -8,11 +9,22 @@ from scipy.special import logsumexp
 from poissa.model.arrays import Array
 from poissa.model.families.base import Family, Likelihood, Part
 from poissa.model.families.counts import Poisson
+from poissa.model.families.table import Table
 from poissa.model.latents import Latents
 from poissa.model.stored import stored
 
 _POISSON = Poisson()  # one table serves every class of every mixture
 _NODES = np.linspace(-6, 6, 1201)  # fine enough for a narrow Poisson under a wide spread
+_BLUR, _BLURRED_STEP = 0.5, 0.3
+
+
+@cache
+def _blurred_table(max_days: int) -> Table:
+    """The Poisson under a spread of _BLUR: smooth in f, so a wider spread needs few of its rows."""
+    return Table(
+        lambda f: _POISSON.pmf(Latents(f[None], np.full((1, 1, len(f)), _BLUR**2)), max_days),
+        max_days,
+    )
 
 
 @stored("poisson-mixture")
@@ -47,7 +59,13 @@ class PoissonMixture(Family):
         raise TypeError("a mixture is drawn by its own sampler, not fitted in parts")
 
     def pmf(self, latents: Latents, max_days: int) -> Array:
-        each = _POISSON.pmf(self._class_after_class(latents), max_days)
+        flat = self._class_after_class(latents)
+        wide, each = flat.sd() > 1.1 * _BLUR, np.empty((len(flat), max_days + 1))
+        if not wide.all():
+            each[~wide] = _POISSON.pmf(flat.take(~wide), max_days)
+        if wide.any():
+            rest = np.sqrt(flat.sd()[wide] ** 2 - _BLUR**2)
+            each[wide] = _blurred_table(max_days).integrate(flat.mean[0, wide], rest, _BLURRED_STEP)
         total = self.shares @ each.reshape(self.latent_count, -1)
         return np.asarray(total.reshape(len(latents), max_days + 1))
 
