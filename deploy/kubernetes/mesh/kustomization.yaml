@@ -1,0 +1,17 @@
+# For a cluster with Istio sidecars: the mesh encrypts, and tokens still give callers their scopes.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: poissa
+resources: [../base, istio.yaml]
+patches:
+  - target: {kind: Deployment, name: poissa}
+    patch: |
+      - {op: add, path: /spec/template/metadata/labels/sidecar.istio.io~1inject, value: "true"}
+      - {op: test, path: /spec/template/spec/containers/0/args/9, value: --tls-key=/etc/poissa/tls.key}
+      - {op: remove, path: /spec/template/spec/containers/0/args/9}
+      - {op: replace, path: /spec/template/spec/containers/0/args/8, value: --behind-mesh}
+      # Readiness only: health says NOT_SERVING until there is a model, and a restart would not help.
+      - {op: remove, path: /spec/template/spec/containers/0/readinessProbe/httpGet}
+      - op: add
+        path: /spec/template/spec/containers/0/readinessProbe/grpc
+        value: {port: 50051, service: poissa.v1.AbsenceService}
