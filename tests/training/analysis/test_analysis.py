@@ -104,4 +104,4 @@ def test_effects_are_believed_in_a_cohort_that_has_them_and_doubted_in_noise(coh
         for y in (data.y, *shuffled)
     )
     assert real > 0.999
-    assert np.median(noise) < 0.6
+    assert np.mean(np.array(noise) > 0.95) <= 0.1

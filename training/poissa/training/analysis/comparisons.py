@@ -33,7 +33,7 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
     pulled = x @ precision
     distances = _squared_distances(x @ np.linalg.cholesky(precision))
     summaries, draws = [], []
-    for at in np.unique(model.encoding.question).tolist():
+    for at in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
         question, own = model.questionnaire.questions[at], model.encoding.question == at
         # The Mahalanobis distance of the other inputs is the whole less this question's share.
         share = pulled[:, own] @ np.linalg.cholesky(np.linalg.inv(precision[np.ix_(own, own)]))

@@ -27,7 +27,7 @@ class Curve:
 def response_curves(model: Model, data: Dataset, seed: int = 0) -> tuple[Curve, ...]:
     sampler, curves = OutcomeDraws(model, seed), []
     average = np.zeros((1, len(model.encoding.question)))
-    for at in np.unique(model.encoding.question).tolist():
+    for at in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
         question = model.questionnaire.questions[at]
         codes = learned_levels(model, at) if question.levels else _grid(data, at)
         levels = tuple(question.levels[int(code)] for code in codes) if question.levels else ()

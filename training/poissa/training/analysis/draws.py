@@ -4,6 +4,7 @@ import numpy as np
 
 from poissa.model import Model
 from poissa.model.arrays import Array
+from poissa.model.groups import averaged_outcomes
 
 OUTCOMES = ("days", "any", "days_if_any")
 DRAWS = 400
@@ -31,12 +32,15 @@ class OutcomeDraws:
         people, variations, width = x.shape
         pieces = []
         for component, weights in self._weights:
-            f, residual = component.latents_given(x.reshape(people * variations, width), weights)
-            f = f.reshape(len(f), people, variations, -1)
+            rows = x.reshape(people * variations, width)
+            f, residual = component.latents_given(rows, weights)
+            f, own = f.reshape(len(f), people, variations, -1), component.own_covariance(rows, rows)
+            residual = np.maximum(residual - own, 0)
             if residual.any():
                 noise = self._rng.standard_normal((len(f), people, 1, f.shape[-1]))
                 f += np.sqrt(residual).reshape(*f.shape[:-1], 1) * noise
-            pieces.append(component.family.outcomes(f, self._max_days))
+            own = own.reshape(*f.shape[:-1], 1)
+            pieces.append(averaged_outcomes(component.family, f, own, self._max_days))
         days, chance = np.concatenate(pieces, axis=-1)
         values = {"days": days, "any": chance, "days_if_any": days / np.maximum(chance, 1e-12)}
         values |= {"mean": days, "sd": chance}  # what a continuous family gives in their places

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from poissa.model import Model
-from poissa.model.families.gated import Gated
+from poissa.model.families.gated import Gated, Hurdle
 from poissa.model.summary import Comparison
 from poissa.training.analysis.comparisons import ComparisonDraws, average_comparisons
 from poissa.training.fitting import Fit, Fitter
@@ -37,9 +37,18 @@ def chance_of_any_effect(fitter: Fitter, recipe: Recipe) -> float:
     """
     if recipe.settings.priors != "pooled":
         return 1.0
-    fits = fitter.fit(recipe), fitter.fit(replace(recipe, questions=((),)))
-    own, plain = (sum(part.log_evidence for part in fit.parts) for fit in fits)
-    return float(expit(own - plain)) if fits[0].parts else 1.0
+    # Signs are about trends, so a linear model is asked; and an ordinal one, because under a
+    # wrong tail predictors gain evidence merely by fattening it.
+    family = recipe.family_name
+    if recipe.family.counts:
+        family = "hurdle-ordinal" if isinstance(recipe.family, Hurdle) else "ordinal"
+    settings = recipe.settings.model_copy(update={"inference": "laplace", "hyperparameters": "map"})
+    trend = replace(recipe, family_name=family, structure=("linear",), settings=settings)
+    own, plain = (
+        sum(part.log_evidence for part in fitter.fit(each).parts)
+        for each in (trend, replace(trend, structure=("none",)))
+    )
+    return float(expit(own - plain))
 
 
 def select_variables(
