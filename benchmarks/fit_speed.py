@@ -1,26 +1,26 @@
 """CPU time of negbin/matern52 beside GPBoost's same model, and of the thesis preset."""
 
+from functools import partial
+
 from common import COLUMNS, HERE, mlpd, nhis, parser, resampled, run_peer, timed
 from threadpoolctl import threadpool_limits
 
 from poissa.training import fit, read_study, train
 
+MODEL = "negbin/matern52"
+
 
 def compare(label, peers, frame, test, *peer_arguments, **fitting):
     peer = run_peer(peers, "gpboost_peer.py", frame, test, *peer_arguments)
-    print(
-        f"{label}: GPBoost fits in {peer['fit']:.2f} s, predicts in {peer['predict']:.2f} s,",
-        end=" ",
-    )
-    print(f"MLPD {peer['mlpd']:.4f}")
+    print(label)
+    print("  GPBoost: fit {fit:.2f} s, predict {predict:.2f} s, MLPD {mlpd:.4f}".format(**peer))
     for form, settings in {"default": {}, **({"exact": fitting} if fitting else {})}.items():
-        model, seconds = timed(
-            lambda s=settings: fit(frame, model="negbin/matern52", fitting=s, **COLUMNS)
-        )
-        predicting = timed(lambda m=model: m.predict(test))[1]
+        model, seconds = timed(partial(fit, frame, model=MODEL, fitting=settings, **COLUMNS))
+        predicting = timed(partial(model.predict, test))[1]
         print(
-            f"  poissa, {form}: fits in {seconds:.2f} s ({peer['fit'] / seconds:.1f}x), forecasts in "
-            f"{predicting:.3f} s ({peer['predict'] / predicting:.1f}x), MLPD {mlpd(model, test):.4f}"
+            f"  poissa, {form}: fit {seconds:.2f} s ({peer['fit'] / seconds:.1f}x), "
+            f"predict {predicting:.3f} s ({peer['predict'] / predicting:.1f}x), "
+            f"MLPD {mlpd(model, test):.4f}"
         )
     return peer["fit"]
 
@@ -29,10 +29,11 @@ def thesis_preset(small, yardstick):
     study = read_study(HERE / "nhis_thesis.toml", preset="thesis")
     training, seconds = timed(lambda: train(small, study, workers=1))
     cells = [row for row in training.loo_leaderboard if row.name.endswith("]")]
-    limit = 5 * 16 / 4.5 * yardstick
+    # Measured elsewhere: its best cell took GPstuff 16 s where GPBoost took 4.5 s.
     print(
         f"thesis preset: {sum(row.status == 'ok' for row in cells)} of {len(cells)} cells in "
-        f"{sum(row.seconds for row in cells):.1f} s, all stages in {seconds:.1f} s (limit {limit:.0f} s)"
+        f"{sum(row.seconds for row in cells):.1f} s, all stages in {seconds:.1f} s; "
+        f"one cell takes GPstuff about {16 / 4.5 * yardstick:.0f} s"
     )
     for row in (*cells[:3], *(row for row in cells if row.status != "ok")):
         print(f"  LOO {row.cv_mlpd:.4f} {row.name} {row.status}")

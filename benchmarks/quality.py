@@ -33,7 +33,11 @@ def against_peers(label, splits, options):
     for name, pieces in found.items():
         density, ranked, chance, _ = np.concatenate(pieces, axis=1)
         auc = mannwhitneyu(chance[long], chance[~long]).statistic / long.sum() / (~long).sum()
-        print(f"{label}, {name}: MLPD {density.mean():.4f}, RPS {ranked.mean():.4f}, AUC {auc:.4f}")
+        own = np.concatenate(found["poissa"], axis=1)[1]
+        print(
+            f"{label}, {name}: MLPD {density.mean():.4f}, AUC {auc:.4f}, "
+            f"RPS {ranked.mean():.4f} (paired SE {sem(ranked - own):.4f})"
+        )
 
 
 def honesty(full, workers):
@@ -69,7 +73,8 @@ def smooth_counts(workers):
             for frame in frames
         ]
         print(
-            f"simulated NB, {rows} rows: default less true family {np.mean(gaps):+.4f}, worst {min(gaps):+.4f}"
+            f"simulated NB, {rows} rows: default less true family "
+            f"{np.mean(gaps):+.4f}, worst {min(gaps):+.4f}"
         )
 
 
@@ -89,16 +94,19 @@ def compact_form(small, rest):
 
 def main():
     arguments = parser(__doc__)
-    cases = ["compact", "fresh", "folds", "smooth", "honesty"]
+    cases = ["compact", "fresh", "folds", "draws", "smooth", "honesty"]
     arguments.add_argument("--cases", nargs="+", choices=cases, default=cases)
     arguments.add_argument("--workers", type=int)
     options = arguments.parse_args()
     small, full, rest = nhis(options.data)
     folds = [(full[full.index % 5 != at], full[full.index % 5 == at]) for at in range(5)]
+    drawn = [full.sample(541, random_state=100 + seed) for seed in range(10)]
+    draws = [(frame, full.drop(frame.index)) for frame in drawn]
     runs = {
         "compact": lambda: compact_form(small, rest),
         "fresh": lambda: against_peers("541 rows, tested on the rest", [(small, rest)], options),
         "folds": lambda: against_peers("five folds of the full file", folds, options),
+        "draws": lambda: against_peers("ten more draws of 541", draws, options),
         "smooth": lambda: smooth_counts(options.workers),
         "honesty": lambda: honesty(full, options.workers),
     }

@@ -15,7 +15,7 @@ from pmf_scores import pmf_scores
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from scipy.stats import nbinom
-from sklearn.model_selection import KFold
+from sklearn.model_selection import RepeatedKFold
 
 POLR = """
 folder <- commandArgs(TRUE)[1]
@@ -71,13 +71,16 @@ def boosted(inputs, target, objective, start, loss):
         return lightgbm.train(settings, data, rounds)
 
     held_out, lengths = {}, (1, 10, 25, 50, 100, 200, 400, 800)
+    repeats = 3 if len(inputs) < 1000 else 1
     for leaves, size in itertools.product((2, 4, 8), (10, 50)):
-        for train, test in KFold(3, shuffle=True, random_state=0).split(inputs):
+        for train, test in RepeatedKFold(n_splits=3, n_repeats=repeats, random_state=0).split(
+            inputs
+        ):
             booster = grow(train, leaves, size, max(lengths))
             for rounds in lengths:
-                scores = held_out.setdefault((leaves, size, rounds), np.zeros(len(inputs)))
-                scores[test] = start + booster.predict(
-                    inputs[test], raw_score=True, num_iteration=rounds
+                scores = held_out.setdefault((leaves, size, rounds), np.full(len(inputs), start))
+                scores[test] += (
+                    booster.predict(inputs[test], raw_score=True, num_iteration=rounds) / repeats
                 )
     best = min(held_out, key=lambda key: loss(held_out[key]))
     booster = grow(np.arange(len(inputs)), *best)
