@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
-from rich.table import Column, Table
+from rich.console import JustifyMethod
+from rich.table import Table
 
 from poissa.cli.console import AsJson, print_json, results, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
@@ -17,7 +18,7 @@ from poissa.registry import DEFAULT_URI, Registry
 if TYPE_CHECKING:
     from poissa.training.evaluation import Evaluation
 
-_SHOWN_CAUSES = 5
+_SHOWN_CAUSES, _ROOMY_COLUMNS, _CROWDED_WIDTH = 5, 6, 18
 
 
 def evaluate(
@@ -107,12 +108,21 @@ def _print_tables(found: "Evaluation", name: str, rival: str) -> None:
         if isinstance(block, str):
             results.print(block)
             continue
-        columns = [
-            Column(field.heading, justify="right" if field.numeric else "left", overflow="fold")
-            for field in block.fields
-        ]
-        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for row in block.cells():
+        table, cells = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=0), block.cells()
+        for at, field in enumerate(block.fields):
+            # Headings wrap, and only between words, so that ten columns fit a terminal.
+            crowded = len(block.fields) > _ROOMY_COLUMNS
+            words = field.heading.split() if crowded else [field.heading]
+            width = max(map(len, [*words, *(row[at] for row in cells)]))
+            if crowded:
+                width = min(width, _CROWDED_WIDTH)
+            justify: JustifyMethod = "right" if field.numeric else "left"
+            table.add_column(field.heading, justify=justify, overflow="fold", width=width)
+        for row in cells:
             table.add_row(*row)
         results.print(block.title, style="bold")
         results.print(table)
+        if len(cells) < len(block.rows):
+            results.print(
+                f"The first {len(cells)} of {len(block.rows)}; --out and --json have all."
+            )

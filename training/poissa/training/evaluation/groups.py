@@ -22,6 +22,7 @@ from poissa.training.study import MAX_LEVELS
 _SEX = re.compile("sex|gender|sukupuoli")
 _AGE = re.compile(r"(age|ikä)[ _]?(years|band|group|ryhmä)?")
 _AGE_EDGES = np.array([30.0, 40, 50, 60])
+_REST = "smaller groups"
 _FEW_NUMBERS = 7  # a rating scale keeps its steps
 
 
@@ -84,19 +85,17 @@ def _bands(name: str, values: Array, people: Array) -> tuple[list[str], Array]:
 
 
 def _pooled(column: str, names: list[str], classes: Array, people: Array) -> Grouping:
-    """Small groups become one, which takes in the next smallest if it is still too small."""
+    """Small groups become one, which joins the next smallest if it is still too small."""
     sizes = people_per_class(classes, people, len(names))
     order = np.argsort(-sizes, kind="stable")
     kept = order[sizes[order] >= MIN_PEOPLE][:MAX_LEVELS]
-    rest, rest_name = ~np.isin(classes, kept), "smaller groups"
+    rest, names, host = ~np.isin(classes, kept), [*names, _REST], len(names)
     if rest.any() and len(kept) and not enough_people(people[rest]):
-        taken = names[kept[-1]]
-        kept, rest_name = kept[:-1], taken if taken == OTHER else f"{taken} and {rest_name}"
-    kept = np.sort(kept)
-    position = np.full(len(names), len(kept))
-    position[kept] = np.arange(len(kept))
-    shown = [names[at] for at in kept] + [rest_name] * bool(rest.any())
-    return Grouping(column, tuple(shown), position[classes])
+        host = int(kept[-1])
+        if names[host] != OTHER:
+            names[host] += f" and {_REST}"
+    shown, of_row = np.unique(np.where(rest, host, classes), return_inverse=True)
+    return Grouping(column, tuple(names[at] for at in shown), of_row)
 
 
 def isolate_few(first: Grouping, second: Grouping, people: Array) -> bool:

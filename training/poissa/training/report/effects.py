@@ -1,5 +1,6 @@
 """The sections on what the model says of the predictors: comparisons, curves and selection."""
 
+from collections import Counter
 from dataclasses import astuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from poissa.training.report.subject import Subject
 from poissa.training.report.wording import OUTCOME_TITLES, listed, probability
 
 _PLOTTED_CHANGES, _OPEN_CURVES, _PLOTTED_CURVES, _PLOTTED_LEVELS = 36, 4, 40, 12
+_CROWDED_LEVELS = 6
 _UNITS = {"any": "change in chance", "days_if_any": "change in days", "days": "change in days"}
 _UNITS |= {"mean": "change in the mean", "sd": "change in the sd"}
 
@@ -85,7 +87,14 @@ def _limits(comparison: Comparison) -> list[float]:
 def _comparisons(
     model: Model, changes: dict[tuple[str, str], dict[str, Comparison]], prefix: str
 ) -> list[Block]:
-    shown = list(changes.values())[:_PLOTTED_CHANGES]
+    # A category of many levels must not crowd out the other predictors.
+    levels = Counter[str]()
+    shown = []
+    for (question, _), outcomes in changes.items():
+        levels[question] += 1
+        if len(changes) <= _PLOTTED_CHANGES or levels[question] <= _CROWDED_LEVELS:
+            shown.append(outcomes)
+    del shown[_PLOTTED_CHANGES:]
     panels = [
         charts.IntervalPanel(
             title, _UNITS[key], np.array([_limits(each[key]) for each in shown]), key == "any"
@@ -97,14 +106,19 @@ def _comparisons(
     caption = (
         "Thick lines are 50% and thin lines 95% credible intervals; grey ones include zero. A "
         "number is raised by two standard deviations, which makes it comparable with a yes-or-no "
-        "answer. Changes in chance are in percentage points."
+        "answer."
     )
+    if "any" in shown[0]:
+        caption += " Changes in chance are in percentage points."
     if "days_if_any" in shown[0]:
         caption += (
             " The first panel is the zero part of the forecast, and the second the count part."
         )
     if len(shown) < len(changes):
-        caption += f" The {len(shown)} largest are drawn; tables/{prefix}comparisons.csv has all."
+        caption += (
+            f" The {len(shown)} largest are drawn, at most {_CROWDED_LEVELS} for a predictor; "
+        )
+        caption += f"tables/{prefix}comparisons.csv has all."
     keys = "predictor level outcome per_unit low50 high50 low95 high95 plotted_change"
     name, title = f"{prefix}comparisons", "Average predictive comparisons, largest first"
     return [

@@ -15,6 +15,7 @@ WIDTH = 860
 INK, MUTED, GRID = "#1d2b36", "#566570", "#e3e8eb"
 ACCENT, PALE, SECOND, FAINT = "#12667f", "#c3dde5", "#c2571a", "#93a1aa"
 LETTER_WIDTH = 6.7  # generous, at the drawings' font size
+_TICK_GAP = 22
 
 # What XML forbids, and what would reorder the text around it.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -101,12 +102,17 @@ class Scale:
 
     def ticks(self) -> list[tuple[float, str]]:
         """Round values at least a label apart, as pixels and labels."""
-        room = 22 if self.start > self.end else 46
-        rough = (self.high - self.low) * room / abs(self.end - self.start)
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
-        counts = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
-        return [(self(count * step), self._label(count * step)) for count in counts]
+        pixels = abs(self.end - self.start) / (self.high - self.low)
+        power = 10 ** math.floor(math.log10(_TICK_GAP / pixels))
+        for step in (size * power for size in (1, 2, 5, 10, 20, 50)):
+            counts = range(
+                math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1
+            )
+            ticks = [(self(count * step), self._label(count * step)) for count in counts]
+            letters = max((len(label) for _, label in ticks), default=0)
+            if step * pixels >= _TICK_GAP + (self.start < self.end) * (LETTER_WIDTH * letters - 8):
+                break
+        return ticks
 
     def _label(self, value: float) -> str:
         text = f"{100 * value:.6g}%" if self.percent else f"{value:,.7g}"
