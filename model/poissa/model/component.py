@@ -7,6 +7,7 @@ import numpy as np
 
 from poissa.model.arrays import Array, blocks, row_dots
 from poissa.model.families import Family
+from poissa.model.groups import GroupEffect
 from poissa.model.latents import Latents
 from poissa.model.stored import stored
 from poissa.model.terms import Basis, consecutive_spans
@@ -59,6 +60,20 @@ class Component:
             if len(changed):
                 cross[a, b] += row_dots(pulled[n:], features[b][origin])
         return Latents(mean, covariance), cross
+
+    @cached_property
+    def group_effects(self) -> list[tuple[int, GroupEffect]]:
+        """Each with its latent."""
+        terms = ((at, term) for at, basis in enumerate(self.bases) for term in basis.terms)
+        return [(at, term) for at, term in terms if isinstance(term, GroupEffect)]
+
+    def own_covariance(self, x: Array, z: Array) -> Array:
+        """(L, n) between each row of x and that row of z: the part that is the person's own effect,
+        which is variation between people rather than doubt about the model."""
+        covariance = np.zeros((len(self.bases), len(x)))
+        for at, term in self.group_effects:
+            covariance[at] += term.own_covariance(x, z)
+        return covariance
 
     def draw_weights(self, count: int, rng: np.random.Generator) -> Array:
         """(P, count) draws from the posterior."""

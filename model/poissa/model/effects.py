@@ -9,6 +9,7 @@ from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.encoding import Encoding
+from poissa.model.groups import averaged_outcomes
 from poissa.model.latents import Latents
 
 # The last axis of the effects array.
@@ -61,8 +62,22 @@ class Effects:
             latents = batch.exposed(family, latents, records)
             expected = family.expected_outcomes(latents, batch.max_days, cap)
             mean += component.weight * (expected[:, origin] - expected[:, n:])
-            f = _paired_draws(latents.take(origin), latents.take(slice(n, None)), cross, nodes)
-            outcomes = family.outcomes(f, batch.max_days, None if cap is None else cap[n:, None])
+            own, reference = latents.take(origin), latents.take(slice(n, None))
+            limit = None if cap is None else cap[n:, None]
+            if component.group_effects:
+                # A person's own effect is averaged over, so that it does not widen the interval.
+                sides, diagonal = (x[origin], changed), np.eye(len(cross))[..., None]
+                variance = np.stack([component.own_covariance(side, side) for side in sides], 1)
+                own = Latents(own.mean, own.covariance - diagonal * variance[:, 0])
+                reference = Latents(
+                    reference.mean, reference.covariance - diagonal * variance[:, 1]
+                )
+                cross = cross - diagonal * component.own_covariance(*sides)
+                f = _paired_draws(own, reference, cross, nodes)
+                outcomes = averaged_outcomes(family, f, variance[..., None], batch.max_days, limit)
+            else:
+                f = _paired_draws(own, reference, cross, nodes)
+                outcomes = family.outcomes(f, batch.max_days, limit)
             draws.append(outcomes[:, 0] - outcomes[:, 1])
         ordered = np.concatenate(draws, axis=-1)
         ordered.sort(axis=-1)

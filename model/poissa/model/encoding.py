@@ -10,6 +10,7 @@ from poissa.model.arrays import Array, blocks
 from poissa.model.stored import stored
 
 VALUE = -1
+GROUP = -2  # an input that numbers a random effect's groups from 1, and is 0 for none
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,17 @@ class Encoding:
     """Recoding and standardisation (Kahilakoski 2011, section 8). Each array has d entries."""
 
     question: Array  # the question that each input comes from
-    level: Array  # the level that it indicates, or VALUE
+    level: Array  # the level that it indicates, VALUE or GROUP
     knee: Array  # above 0, a skewed input enters as asinh(code / knee)
     centre: Array
     scale: Array
     precision: Array  # (d, d) of the standardised inputs
     unlearned: Array  # (k, 2) question and level too rare in training: they count as missing
+
+    @cached_property
+    def predictors(self) -> Array:
+        """The inputs that are measurements, as opposed to groups' numbers."""
+        return np.flatnonzero(self.level != GROUP)
 
     def known_codes(self, codes: Array) -> Array:
         if not len(self.unlearned):
@@ -76,12 +82,14 @@ class Encoding:
     def encode(self, codes: Array) -> Array:
         """(n, d) inputs, with NaN where the answer is missing."""
         x = np.ascontiguousarray(self.known_codes(codes)[:, self.question])
-        indicators, skewed = self._special_inputs
+        indicators, skewed, groups = self._special_inputs
         if len(indicators):
             chosen = x[:, indicators]
             x[:, indicators] = np.where(np.isnan(chosen), np.nan, chosen == self.level[indicators])
         if len(skewed):
             x[:, skewed] = np.arcsinh(x[:, skewed] / self.knee[skewed])
+        if len(groups):
+            x[:, groups] = np.nan_to_num(x[:, groups] + 1)
         x -= self.centre
         x /= self.scale
         return x
@@ -98,5 +106,5 @@ class Encoding:
         return x
 
     @cached_property
-    def _special_inputs(self) -> tuple[Array, Array]:
-        return np.flatnonzero(self.level != VALUE), np.flatnonzero(self.knee)
+    def _special_inputs(self) -> tuple[Array, ...]:
+        return tuple(map(np.flatnonzero, (self.level >= 0, self.knee, self.level == GROUP)))

@@ -72,6 +72,17 @@ class Linear(FiniteTerm):
         return x.take(self.inputs, axis=1)
 
 
+@stored("rotated-linear")
+@dataclass(frozen=True, eq=False)
+class RotatedLinear(Linear):
+    """Combinations of the inputs, for a prior that correlates their coefficients."""
+
+    rotation: Array
+
+    def functions(self, x: Array) -> Array:
+        return np.asarray(super().functions(x) @ self.rotation)
+
+
 @dataclass(frozen=True, eq=False)
 class Curved(FiniteTerm):
     """For each input, what a curve adds to a straight line; flat beyond low and high."""

@@ -39,7 +39,7 @@ def _spread(model: Model) -> Iterator[Estimate]:
     if not (isinstance(family, Likelihood) and family.spread_name):
         return
     reference = np.nan_to_num(model.encoding.encode(model.reference_codes[None]))
-    changes = list(_changes(model, reference[0]))
+    changes = list(answer_changes(model, reference[0]))
     changed = np.array([x for _, x, _ in changes]).reshape(len(changes), reference.shape[1])
     moments = []
     for component in model.components:
@@ -60,10 +60,10 @@ def _spread(model: Model) -> Iterator[Estimate]:
             yield Estimate(f"Spread: {family.spread_name}", name, *figures)
 
 
-def _changes(model: Model, reference: Array) -> Iterator[tuple[str, Array, float]]:
+def answer_changes(model: Model, reference: Array) -> Iterator[tuple[str, Array, float]]:
     """A name, the inputs with one answer moved from its reference, and by how many units."""
     encoding = model.encoding
-    for at in np.unique(encoding.question).tolist():
+    for at in np.unique(encoding.question[encoding.predictors]).tolist():
         question, own = model.questionnaire.questions[at], encoding.question == at
         if question.kind in ("binary", "categorical"):
             moves = [

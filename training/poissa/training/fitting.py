@@ -23,6 +23,9 @@ from poissa.training.data.dataset import Dataset, make_dataset
 from poissa.training.data.design import Design
 from poissa.training.dirichlet.candidate import fit_dirichlet
 from poissa.training.family_estimates import family_estimates
+from poissa.training.mcmc.sampler import load_sampler
+from poissa.training.mixed.columns import with_dependence, without_group_columns
+from poissa.training.part_estimates import across_imputations
 from poissa.training.part_fit import PartFit, fit_part
 from poissa.training.recipe import DIRICHLET, Recipe, parse_recipe
 from poissa.training.spread import with_spread
@@ -73,7 +76,10 @@ class Fitter:
             for at in range(draws)
         )
         model = Model(recipe.name, self.design.data.questionnaire, self.design.encoding, components)
-        model = replace(model, estimates=(*family_estimates(model), *model.estimates))
+        of_parts = across_imputations([[e for part in own for e in part.estimates] for own in fits])
+        # A part's estimates of the family's parameters also have intervals.
+        others = [e for e in family_estimates(model) if not (of_parts and e.low is None)]
+        model = replace(model, estimates=(*of_parts, *others))
         return Fit(model, fits[0], offset)
 
     def leave_one_out(self, fit: Fit) -> tuple[Family, Latents]:
@@ -101,9 +107,10 @@ class Fitter:
         self, recipe: Recipe, part: Part, latent: int, offset: Array, imputation: int
     ) -> PartFit:
         source = self.design.encoding.question
-        inputs = np.arange(len(source))
+        inputs = self.design.encoding.predictors
         if recipe.questions is not None:
-            inputs = inputs[np.isin(source, recipe.questions[latent % len(recipe.questions)])]
+            wanted = recipe.questions[latent % len(recipe.questions)]
+            inputs = inputs[np.isin(source[inputs], wanted)]
         key = (
             part.label,
             part.likelihood,
@@ -127,6 +134,8 @@ class Fitter:
     def _solved_offset(self, recipe: Recipe, plain: Array, log_exposure: Array) -> Array:
         """The offsets that a forecast would use, by a first fit with the plain ones."""
         settings = recipe.settings.model_copy(update={"hyperparameters": "map"})
+        if settings.inference == "mcmc":
+            settings = settings.model_copy(update={"inference": "laplace"})
         parts = self._fit_parts(replace(recipe, settings=settings), plain, 0)
         first = _joined(recipe.family, [part.draws[0] for part in parts], 1.0)
         max_days, solved = self.design.data.questionnaire.response.max_days, np.empty_like(plain)
@@ -154,7 +163,17 @@ def dataset_for(frame: pd.DataFrame, study: Study, recipes: list[Recipe]) -> Dat
             "bernoulli, count and continuous models score different things; train each alone"
         )
     any_only, continuous = kinds.pop()
-    return make_dataset(frame, study, any_only=any_only, continuous=continuous)
+    for recipe in recipes:
+        if recipe.settings.inference == "mcmc":
+            load_sampler()
+        dependent = (study.random or study.errors) and recipe.settings.dependence == "declared"
+        if dependent and DIRICHLET in recipe.structure:
+            raise InputError(
+                f"model {recipe.name} takes no [random] or [errors]; add :independent to its name"
+            )
+    plain = without_group_columns(study)
+    data = make_dataset(frame, plain, any_only=any_only, continuous=continuous)
+    return with_dependence(data, frame, study)
 
 
 def fit(

@@ -19,6 +19,7 @@ class Block:
     name: str
     belief: Belief
     tie: Array  # for each entry, which of the block's free values it takes
+    scaled_by: str | None = None  # a parameter of the likelihood, whose square multiplies it
 
     @property
     def size(self) -> int:
@@ -47,7 +48,8 @@ class Space:
         self._owners = [term.blocks for of_latent in self._terms for term in of_latent] + [own]
         blocks = [block for owner in self._owners for block in owner]
         self._blocks = list(zip(blocks, consecutive_spans([b.size for b in blocks]), strict=True))
-        self.start = np.concatenate([np.full(b.size, np.log(b.belief.start)) for b in blocks])
+        self.start = np.concatenate([np.resize(np.log(b.belief.start), b.size) for b in blocks])
+        self._scaled = [(at, b) for at, of in enumerate(self._owners) for b in of if b.scaled_by]
         self._own_size = sum(block.size for block in own)
 
     def build(self, theta: Array) -> tuple[Likelihood, tuple[Basis, ...]]:
@@ -58,6 +60,8 @@ class Space:
             for block, span in self._blocks
         )
         *of_terms, own = [{block.name: next(values) for block in owner} for owner in self._owners]
+        for at, block in self._scaled:
+            of_terms[at][block.name] *= own[str(block.scaled_by)] ** 2
         settings = iter(of_terms)
         bases = tuple(
             Basis(tuple(prior.term.with_hyperparameters(next(settings)) for prior in of_latent))
@@ -71,6 +75,9 @@ class Space:
         own = {
             name: of_likelihood[at : at + 1] for at, name in enumerate(self._likelihood.parameters)
         }
+        for at, block in self._scaled:
+            name = str(block.scaled_by)
+            own[name] = own[name] + 2 * of_terms[at][block.name].sum()
         pieces = [
             np.bincount(block.tie, gradients[block.name])
             for owner, gradients in zip(self._owners, [*of_terms, own], strict=True)

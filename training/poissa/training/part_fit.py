@@ -31,7 +31,7 @@ from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.optimise import maximise
 from poissa.training.mcmc.posterior import sample_posterior
 from poissa.training.mixed.covariance import MixedCovariance, MixedFactor
-from poissa.training.mixed.joint import stored_component
+from poissa.training.mixed.joint import skew_corrected, stored_component
 from poissa.training.mixed.layout import Layout
 from poissa.training.mixed.structure import effect_priors, without_exposed_people
 from poissa.training.part_estimates import (
@@ -148,7 +148,8 @@ def _fit_at_once(
     def stored(state: State) -> Component:
         factor, a = state.posterior.factor, state.posterior.a
         if isinstance(factor, MixedFactor):
-            return stored_component(state.likelihood, state.bases, factor.joint(a))
+            joint = factor.joint(skew_corrected(evidence.engine, state))
+            return stored_component(state.likelihood, state.bases, joint)
         component = Component(1.0, state.likelihood, state.bases, *factor.weights(a))
         return at_jeffreys_mode(component, prior, x, part.y, offset) if prior else component
 

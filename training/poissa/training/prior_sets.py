@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
 from poissa.model.families.counts import NegativeBinomial
 from poissa.training.priors import (
@@ -20,7 +21,7 @@ from poissa.training.study import PriorSet
 @dataclass(frozen=True)
 class Belief:
     prior: Prior | None  # None: fixed at its start
-    start: float
+    start: float | Array  # one for all of a block's values, or one for each
 
 
 def _around(mean: float, sd: float, mean_sd: float = 0.0) -> Belief:

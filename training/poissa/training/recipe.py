@@ -7,14 +7,16 @@ from poissa.errors import InputError
 from poissa.model.families import FAMILIES, Family
 from poissa.training.inference.evidence import ENGINES
 from poissa.training.structures import STRUCTURES
-from poissa.training.study import FittingSettings, PriorSet
+from poissa.training.study import CoefficientPrior, FittingSettings, PriorSet
 
 DIRICHLET = "dp"  # named like a structure, but a mixture with a sampler of its own
 _STRUCTURES = (*STRUCTURES, DIRICHLET)
 _SETTING_OF_OPTION = (
     dict.fromkeys(get_args(PriorSet), "priors")
-    | dict.fromkeys(ENGINES, "inference")
+    | dict.fromkeys((*ENGINES, "mcmc"), "inference")
     | dict.fromkeys(("map", "integrate"), "hyperparameters")
+    | dict.fromkeys(get_args(CoefficientPrior), "coefficients")
+    | {"independent": "dependence"}
 )
 
 

@@ -4,23 +4,28 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from poissa.errors import InputError
 from poissa.model.questionnaire import DEFAULT_MAX_DAYS, Kind, fold, level_key
 from poissa.training.dirichlet.settings import DirichletSettings
+from poissa.training.sections import (
+    ErrorSettings,
+    RandomSettings,
+    SamplerSettings,
+    Section,
+    SpreadPrior,
+)
 
 Answer: TypeAlias = str | bool | float
 PriorSet: TypeAlias = Literal["pooled", "log-gaussian", "hierarchical"]
+CoefficientPrior: TypeAlias = Literal["gaussian", "jeffreys", "zellner", "lasso"]
 Standardisation: TypeAlias = Literal["2sd-nonbinary", "1sd-nonbinary", "2sd", "1sd"]
 
 MAX_DAYS_LIMIT = 5000
 MAX_LEVELS = 200
+MAX_GROUPINGS = 5
 DEFAULT_KNOTS = 6
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Column(Section):
@@ -78,7 +83,7 @@ class ValidationSettings(Section):
 
 class FittingSettings(Section):
     priors: PriorSet = "pooled"
-    inference: Literal["laplace", "ep"] = "laplace"
+    inference: Literal["laplace", "ep", "mcmc"] = "laplace"
     hyperparameters: Literal["map", "integrate"] = "map"
     standardisation: Standardisation = "2sd-nonbinary"
     warp_skewed: bool = True
@@ -91,6 +96,13 @@ class FittingSettings(Section):
     knots: int = Field(default=DEFAULT_KNOTS, ge=2, le=300)  # of each predictor's spline
     degree: int = Field(default=3, ge=2, le=300)  # of each predictor's polynomial
     spread_predictors: tuple[str, ...] | None = None  # in a -varying family; by default, all
+    dependence: Literal["declared", "independent"] = "declared"  # under [random] and [errors]
+    coefficients: CoefficientPrior | None = None  # by default, shrunk by learned variances
+    coefficient_sd: float | None = Field(default=None, gt=0, le=1e9)  # under "gaussian"
+    intercept_sd: float | None = Field(default=None, gt=0, le=1e9)
+    g: float | None = Field(default=None, gt=0, le=1e9)  # under "zellner"; by default, the rows
+    noise: SpreadPrior | None = None  # of a continuous family
+    mcmc: SamplerSettings = SamplerSettings()
 
 
 class Study(Section):
@@ -105,7 +117,9 @@ class Study(Section):
     predictors: tuple[str, ...] | None = None  # by default, every suitable column
     exclude: tuple[str, ...] = ()
     missing: tuple[Answer, ...] = ()  # codes that mean "no answer" in every predictor
-    columns: dict[str, Column] = {}
+    columns: dict[str, Column] = Field(default={})
+    random: dict[str, RandomSettings] = Field(default={}, max_length=MAX_GROUPINGS)
+    errors: ErrorSettings | None = None
     models: tuple[str, ...] = ()
     preset: Literal["thesis"] | None = None
     prune: bool = False  # also refit with only the predictors whose signs are known

@@ -1,6 +1,6 @@
 """A table and its study to checked training data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from poissa.model.arrays import Array
 from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
 from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, fold, level_key
+from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
 from poissa.training.data.questions import Unsuitable, infer_question, with_summaries
 from poissa.training.data.sentinels import find_sentinels
@@ -28,6 +29,7 @@ class Dataset:
     people: Array  # (n,) each row's person, numbered from 0
     positions: Array  # (n,) where each row is in the table
     notes: tuple[str, ...] = ()  # what was left out or changed, for the analyst
+    dependence: Dependence = field(default_factory=Dependence)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -43,6 +45,7 @@ class Dataset:
             y=self.y[rows],
             people=np.unique(self.people[rows], return_inverse=True)[1],
             positions=self.positions[rows],
+            dependence=self.dependence.take(rows),
         )
 
     def sample(self, rows: int, rng: np.random.Generator) -> "Dataset":

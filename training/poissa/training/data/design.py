@@ -56,7 +56,8 @@ class Design:
         by one person.
         """
         count = min(len(self.people_inputs) // MIN_PEOPLE, self.settings.points)
-        return np.array(_group_means(self.people_inputs, max(count, 1)))
+        x = self.people_inputs[:, : len(self.encoding.predictors)]
+        return np.array(_group_means(x, max(count, 1)))
 
     @cached_property
     def _sample(self) -> Dataset:

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from poissa.model.arrays import Array
-from poissa.model.encoding import VALUE, Encoding, find_gaps
+from poissa.model.encoding import GROUP, VALUE, Encoding, find_gaps
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, people_per_class
 from poissa.model.questionnaire import Question
 from poissa.training.data.dataset import Dataset
@@ -13,14 +14,34 @@ from poissa.training.study import FittingSettings
 
 
 def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
+    """The inputs that number groups come last, and tell nothing about the others."""
+    own, groups = _of_predictors(data, settings), data.dependence.group_questions
+    if not groups:
+        return own
+    zeros = np.zeros(len(groups))
+    return replace(
+        own,
+        question=np.append(own.question, groups),
+        level=np.append(own.level, [GROUP] * len(groups)),
+        knee=np.append(own.knee, zeros),
+        centre=np.append(own.centre, zeros),
+        scale=np.append(own.scale, zeros + 1),
+        precision=block_diag(own.precision, 1e-18 * np.eye(len(groups))),
+    )
+
+
+def _of_predictors(data: Dataset, settings: FittingSettings) -> Encoding:
     questions, codes = data.questionnaire.questions, data.answers.codes
     inputs, unlearned = [], []
     for at, question in enumerate(questions):
+        if at in data.dependence.group_questions:
+            continue
         levels, rare = _learnable_inputs(question, codes[:, at], data.people)
         inputs += [(at, level) for level in levels]
         unlearned += [(at, level) for level in rare]
     source, level = np.array(inputs, dtype=int).reshape(-1, 2).T
-    numeric = [settings.warp_skewed and questions[at].kind == "numeric" for at in source]
+    straight = data.dependence.slope_questions if settings.warp_skewed else set(source)
+    numeric = [at not in straight and questions[at].kind == "numeric" for at in source]
     plain = Encoding(
         question=source,
         level=level,

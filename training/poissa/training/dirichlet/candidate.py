@@ -21,9 +21,9 @@ def dirichlet_components(design: Design, recipe: Recipe) -> tuple[Component, ...
 def fit_dirichlet(design: Design, recipe: Recipe) -> tuple[tuple[Component, ...], dict[str, float]]:
     """The components, and aggregate figures for a report. FitError if the chains do not mix."""
     settings, source = recipe.settings.dp, design.encoding.question
-    inputs = np.arange(len(source))
+    inputs = design.encoding.predictors
     if recipe.questions is not None:
-        inputs = inputs[np.isin(source, recipe.questions[0])]
+        inputs = inputs[np.isin(source[inputs], recipe.questions[0])]
     counts = counts_of(design, inputs)
     posterior = sample_posterior(counts, prior_of(design, counts, settings), settings, design.seed)
     if problem := posterior.mixing.problem:

@@ -53,7 +53,12 @@ def named_recipes(study: Study) -> list[Recipe]:
 def baseline_recipe(study: Study, rival: Recipe) -> Recipe:
     family = "bernoulli" if isinstance(rival.family, Bernoulli) else "negbin"
     family = family if rival.family.counts else "gaussian"
-    plain = {"priors": "pooled", "inference": "laplace", "hyperparameters": "map"}
+    plain: dict[str, str | None] = {
+        "priors": "pooled",
+        "inference": "laplace",
+        "hyperparameters": "map",
+    }
+    plain |= {"dependence": "independent", "coefficients": None}
     return parse_recipe(f"{family}/none", study.fitting.model_copy(update=plain))
 
 

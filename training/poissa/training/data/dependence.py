@@ -1,0 +1,46 @@
+"""How training rows depend on each other: their groups, and their times or places."""
+
+from dataclasses import dataclass, replace
+
+from poissa.model.arrays import Array
+from poissa.training.sections import ErrorSettings, RandomSettings
+
+
+@dataclass(frozen=True)
+class Grouping:
+    name: str
+    settings: RandomSettings
+    groups: Array  # (n,) each row's group, by number
+    question: int | None  # the one that names the groups large enough to store, if any are
+    slopes: tuple[int, ...]  # questions
+
+
+@dataclass(frozen=True)
+class Places:
+    settings: ErrorSettings
+    coordinates: Array  # (n, c)
+    series: Array  # (n,) errors are correlated only within a series
+
+
+@dataclass(frozen=True)
+class Dependence:
+    groupings: tuple[Grouping, ...] = ()
+    places: Places | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.groupings or self.places)
+
+    @property
+    def group_questions(self) -> list[int]:
+        return [own.question for own in self.groupings if own.question is not None]
+
+    @property
+    def slope_questions(self) -> set[int]:
+        return {question for own in self.groupings for question in own.slopes}
+
+    def take(self, rows: Array) -> "Dependence":
+        places = self.places
+        return Dependence(
+            tuple(replace(own, groups=own.groups[rows]) for own in self.groupings),
+            places and Places(places.settings, places.coordinates[rows], places.series[rows]),
+        )

@@ -1,0 +1,1 @@
+"""Markov chain Monte Carlo: nutpie's NUTS on our own log densities."""
