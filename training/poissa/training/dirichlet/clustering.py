@@ -42,7 +42,7 @@ def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
     data = make_dataset(frame, study.model_copy(update={"max_days": _LARGEST_COUNT}))
     design, settings = Design(data, study.fitting, study.seed), study.fitting.dp
     with threadpool_limits(1):
-        counts = counts_of(design, np.arange(len(design.encoding.question)))
+        counts = counts_of(design, design.encoding.predictors)
         prior = prior_of(design, counts, settings)
         posterior = sample_posterior(counts, prior, settings, study.seed)
         rng = np.random.default_rng(study.seed)
@@ -97,7 +97,8 @@ def _cluster_coefficients(draws: tuple[Draw, ...], clusters: Array) -> Array:
 def _coefficient_table(design: Design, draws: Array) -> pd.DataFrame:
     """Log rates in the table's own units; the intercept is at the predictors' means."""
     encoding, schema, terms = design.encoding, design.data.questionnaire, ["intercept"]
-    for at, level, knee in zip(encoding.question, encoding.level, encoding.knee, strict=True):
+    for used in encoding.predictors:
+        at, level, knee = encoding.question[used], encoding.level[used], encoding.knee[used]
         question = schema.questions[at]
         if level != VALUE:
             terms.append(f"{question.name} = {question.levels[level]}")
@@ -105,7 +106,7 @@ def _coefficient_table(design: Design, draws: Array) -> pd.DataFrame:
             terms.append(f"{question.name} = {_later_level(design, at)}")
         else:
             terms.append(f"asinh({question.name} / {knee:g})" if knee else question.name)
-    draws = draws / np.append(1, encoding.scale)
+    draws = draws / np.append(1, encoding.scale[encoding.predictors])
     draws[:, 0] -= np.log(schema.exposure.reference) if schema.exposure else 0
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     columns = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), "low95": low, "high95": high}
