@@ -81,6 +81,13 @@ def test_a_varying_variance_does_not_collapse_under_a_gp():
     assert np.mean(fresh.y.between(table.q5, table.q95)) == pytest.approx(0.9, abs=0.05)
 
 
+def test_a_varying_variance_converges_on_few_rows_with_outliers():
+    for seed in range(3):
+        model = fit(simulated(30, seed, heavy), response="y", model="gaussian-varying/spline")
+        ends = model.predict(pd.DataFrame({"x": [-1, 1], "shift": "day"}))["mean"]
+        assert ends.tolist() == pytest.approx([-2, 2], abs=0.8)
+
+
 def test_gaps_widen_a_forecast_and_bad_records_are_refused_alone():
     model = fit(simulated(), response="y", model="gaussian/linear")
     table = model.predict(pd.DataFrame({"x": [0, None, 0], "shift": ["day", "day", "evening"]}))

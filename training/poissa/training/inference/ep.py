@@ -100,7 +100,9 @@ class ExpectationPropagation:
     def _tilt(self, likelihood: Likelihood, posterior: Posterior) -> _Tilted:
         nodes, log_weights = _product_rule(len(posterior.a))
         values, vectors = rowwise.eigen(posterior.factor.marginals())
-        offsets = np.einsum("abn,bq->anq", vectors * np.sqrt(np.maximum(values, 1e-12)), nodes)
+        # The symmetric root moves smoothly; eigenvectors can swing, and the sweeps with them.
+        root = rowwise.product(vectors * np.sqrt(np.maximum(values, 1e-12)), vectors.swapaxes(0, 1))
+        offsets = np.einsum("abn,bq->anq", root, nodes)
         pulled = np.einsum("abn,bnq->anq", posterior.factor.curvature, offsets)
         log_site = (offsets * (posterior.a[..., None] - pulled / 2)).sum(axis=0)
         log_density = likelihood.log_density(self.y[:, None], posterior.mean[..., None] + offsets)
