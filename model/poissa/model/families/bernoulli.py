@@ -15,6 +15,10 @@ from poissa.model.stored import stored
 class Bernoulli(Likelihood):
     quadrature_step = 0.6
 
+    @property
+    def takes_log_offset(self) -> bool:
+        return False
+
     def log_density(self, y: Array, f: Array) -> Array:
         return np.where(y > 1, -np.inf, y * f[0] - softplus(f[0]))
 

@@ -16,10 +16,6 @@ from poissa.model.stored import stored
 class Probit(Bernoulli):
     quadrature_step = 0.4
 
-    @property
-    def takes_log_offset(self) -> bool:
-        return False
-
     def log_density(self, y: Array, f: Array) -> Array:
         return np.where(y > 1, -np.inf, log_ndtr(np.where(y > 0, f[0], -f[0])))
 
