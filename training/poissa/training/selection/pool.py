@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from poissa.errors import FitError, InputError
 
@@ -76,7 +76,7 @@ def _dask_executor(scheduler: str) -> Iterator[Executor]:
     except ImportError:
         raise InputError("--scheduler needs Dask: install poissa with the extra [dask]") from None
     try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
+        client = cast(Any, Client)(scheduler, timeout=10, set_as_default=False)
         client.wait_for_workers(1, timeout=120)
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler with workers answers at {scheduler}") from None
