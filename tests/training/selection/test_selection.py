@@ -61,6 +61,14 @@ def test_a_tie_goes_to_the_simpler_model(lead, expected):
     assert choose(np.array([scores, scores + lead]), 3).tolist() == expected
 
 
+def test_a_model_without_predictors_is_never_part_of_a_stack():
+    y = np.random.default_rng(0).normal(np.tile([-2, 2, 2], 500))
+    scores = np.array([norm.logpdf(y, centre) for centre in (-2, 2)])
+    assert choose(scores, 3).min() > 0.3
+    assert choose(scores, 3, plain=1).tolist() == [0, 1]
+    assert choose(scores[::-1], 3, plain=1).tolist() == [1, 0]
+
+
 def test_paired_differences_count_people_not_rows():
     differences = np.random.default_rng(0).normal(0.03, 1, 3000)
     once = PairedComparer(np.arange(3000)).compare(differences)

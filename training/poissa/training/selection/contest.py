@@ -44,7 +44,8 @@ class Contest:
             raise FitError(f"no candidate could be fitted: {'; '.join(causes)}")
         self.rows = np.concatenate([split.test for split in splits])
         self._scores = np.array([trial.log_density for trial in self._sound])
-        weights = choose(self._scores, max_members)
+        plain = sum(trial.recipe.structure == ("none",) for trial in self._sound)
+        weights = choose(self._scores, max_members, plain)
         self.members = [(self._sound[at], float(weights[at])) for at in np.flatnonzero(weights)]
 
         # Each group of held-out rows is scored by the choice that the other groups make.
@@ -53,7 +54,8 @@ class Contest:
         people = np.unique(data.people[self.rows], return_inverse=True)[1]
         self._group = self._split if len(splits) > 1 else people % 5
         self._choices = [
-            choose(self._scores[:, self._group != at], max_members) for at in np.unique(self._group)
+            choose(self._scores[:, self._group != at], max_members, plain)
+            for at in np.unique(self._group)
         ]
 
     def chosen(self, name: str) -> Trial:

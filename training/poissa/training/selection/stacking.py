@@ -13,8 +13,21 @@ MAX_MEMBERS = 3
 _PRIOR_ROWS = 10  # each member starts with this many rows' worth of weight
 
 
-def choose(log_densities: Array, max_members: int) -> Array:
-    """(candidates,) weights, from (candidates, n) scores ordered from simple to complex."""
+def choose(log_densities: Array, max_members: int, plain: int = 0) -> Array:
+    """(candidates,) weights, from (candidates, n) scores ordered from simple to complex.
+
+    The first `plain` have no predictors. They win alone or not at all: in a stack they would put
+    a share of every effect's posterior at exactly zero.
+    """
+    if max_members == 1 or plain in (0, len(log_densities)):
+        return _greedy_stack(log_densities, max_members)
+    alone = np.append(_greedy_stack(log_densities[:plain], 1), np.zeros(len(log_densities) - plain))
+    stacked = np.append(np.zeros(plain), _greedy_stack(log_densities[plain:], max_members))
+    without, with_predictors = np.log([alone, stacked] @ np.exp(log_densities)).mean(axis=1)
+    return stacked if with_predictors >= without + TIE else alone
+
+
+def _greedy_stack(log_densities: Array, max_members: int) -> Array:
     densities, count = np.exp(log_densities), len(log_densities)
     members: list[int] = []
     weights, score = np.zeros(count), -np.inf
