@@ -40,7 +40,6 @@ class Fit:
     model: Model
     parts: tuple[PartFit, ...]  # of the first imputation
     offset: Array  # (L, n) what exposure added to each row's latents
-    figures: dict[str, float] = field(default_factory=dict)  # a sampler's aggregates
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,7 @@ class Fitter:
         family, log_exposure = recipe.family, self.design.log_exposure
         offset = np.broadcast_to(0.0, (family.latent_count, len(self.design.data)))
         if DIRICHLET in recipe.structure:
-            components, figures = fit_dirichlet(self.design, recipe)
-            schema, encoding = self.design.data.questionnaire, self.design.encoding
-            return Fit(Model(recipe.name, schema, encoding, components), (), offset, figures)
+            return Fit(fit_dirichlet(self.design, recipe), (), offset)
         with np.errstate(all="ignore"):
             if log_exposure is not None:
                 offset = family.exposure_loading[:, None] * log_exposure

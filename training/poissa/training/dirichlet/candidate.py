@@ -1,12 +1,16 @@
 """`poisson/dp`: posterior draws in the stored form."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from poissa.errors import FitError
+from poissa.model import Model
 from poissa.model.arrays import Array
 from poissa.model.component import Component
 from poissa.model.families.mixture import PoissonMixture
 from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
+from poissa.model.summary import Estimate
 from poissa.model.terms import Basis, Constant, Linear
 from poissa.training.data.design import Design
 from poissa.training.dirichlet.chain import Draw
@@ -14,12 +18,8 @@ from poissa.training.dirichlet.posterior import counts_of, prior_of, sample_post
 from poissa.training.recipe import Recipe
 
 
-def dirichlet_components(design: Design, recipe: Recipe) -> tuple[Component, ...]:
-    return fit_dirichlet(design, recipe)[0]
-
-
-def fit_dirichlet(design: Design, recipe: Recipe) -> tuple[tuple[Component, ...], dict[str, float]]:
-    """The components, and aggregate figures for a report. FitError if the chains do not mix."""
+def fit_dirichlet(design: Design, recipe: Recipe) -> Model:
+    """FitError if the chains do not mix."""
     settings, source = recipe.settings.dp, design.encoding.question
     inputs = design.encoding.predictors
     if recipe.questions is not None:
@@ -38,7 +38,18 @@ def fit_dirichlet(design: Design, recipe: Recipe) -> tuple[tuple[Component, ...]
         covariance = np.zeros((coefficients.size, coefficients.size))
         bases = (basis,) * len(coefficients)
         components.append(Component(1 / count, family, bases, coefficients.ravel(), covariance))
-    return tuple(components), posterior.figures
+    model = Model(recipe.name, design.data.questionnaire, design.encoding, tuple(components))
+    return replace(model, estimates=_estimates(posterior.figures))
+
+
+def _estimates(figures: dict[str, float]) -> tuple[Estimate, ...]:
+    rows = {
+        "classes": (figures["classes"], figures["classes_low95"], figures["classes_high95"]),
+        "mass": (figures["mass"],),
+        "largest R-hat": (figures["r_hat"],),
+        "fewest effective draws": (figures["effective_draws"],),
+    }
+    return tuple(Estimate("Dirichlet process", name, *values) for name, values in rows.items())
 
 
 def stored_classes(

@@ -16,4 +16,4 @@ class DirichletSettings(BaseModel):
     chains: int = Field(default=4, ge=2, le=16)
     sweeps: int | None = Field(default=None, ge=20, le=100_000)  # of each chain, after warm-up
     doublings: int = Field(default=2, ge=0, le=6)  # of the sweeps, while the chains disagree
-    components: int = Field(default=20, ge=1, le=100)  # posterior draws that a model stores
+    components: int = Field(default=40, ge=1, le=100)  # posterior draws that a model stores
