@@ -137,6 +137,20 @@ class Study(Section):
     def column(self, name: str) -> Column:
         return next((c for key, c in self.columns.items() if fold(key) == fold(name)), Column())
 
+    def growing_groups(self, present: list[str]) -> dict[tuple[str, ...], list[int]]:
+        """No group, the first that is declared, the first two, ..., the ungrouped last.
+
+        `present` holds each predictor's group; the result, their positions by groups' names.
+        """
+        declared = dict.fromkeys(column.group for column in self.columns.values() if column.group)
+        order = [group for group in (*declared, "") if group in present]
+        return {
+            tuple(group or "others" for group in order[:count]): [
+                at for at, group in enumerate(present) if group in order[:count]
+            ]
+            for count in range(len(order) + 1)
+        }
+
     def updated(self, **settings: Any) -> "Study":
         return make_study(self.model_dump(exclude_unset=True), **settings)
 

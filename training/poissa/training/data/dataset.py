@@ -139,10 +139,6 @@ def _read_exposure(frame: pd.DataFrame, study: Study, y: Array) -> tuple[Exposur
 def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) -> list[str]:
     """The columns and summed scales that may become predictors."""
     roles = {fold(name) for name in (study.response, id_column, study.exposure) if name}
-    return _candidate_names(frame, study, roles)
-
-
-def _candidate_names(frame: pd.DataFrame, study: Study, roles: set[str]) -> list[str]:
     scales = [name for name, column in study.columns.items() if column.items]
     for name in (*study.exclude, *study.columns):
         if fold(name) not in map(fold, scales):
@@ -217,28 +213,28 @@ def read_predictor(
     notes: list[str],
 ) -> tuple[Question, Answers]:
     """One predictor's question and answers, or Unsuitable. Adds to `notes` what it changed."""
-    declared, frame = study.column(name), _own_columns(frame, name, study)
+    declared, frame = study.column(name), own_columns(frame, name, study)
     asked_for = study.predictors is not None or declared.model_fields_set - {"group"}
     if not asked_for:
         headcount, id_known = int(people.max()) + 1, schema.id_column is not None
         if reason := identifying_reason(name, frame.iloc[:, 0], headcount, id_known=id_known):
             raise Unsuitable(f"{reason} (to use it, declare its type in a study file)")
     question = infer_question(name, frame, people, study)
-    codes = _checked_codes(question, schema, frame)
+    codes = checked_codes(question, schema, frame)
     if "missing" not in declared.model_fields_set and (found := _sentinels(question, frame, codes)):
         listed = ", ".join(map(str, found))
         notes.append(f"{name}: read {listed} as no answer; declare `missing` to change that.")
         declared = declared.model_copy(update={"missing": found})
         study = study.model_copy(update={"columns": {name: declared}})
         question = infer_question(name, frame, people, study)
-        codes = _checked_codes(question, schema, frame)
+        codes = checked_codes(question, schema, frame)
     question = with_summaries(question, codes, people, declared)
     if question.pools_other:
         notes.append(f'{name}: levels of fewer than {MIN_PEOPLE} people count as "other".')
     return question, AnswerReader(Questionnaire((question,), schema.response)).read_table(frame)
 
 
-def _own_columns(frame: pd.DataFrame, name: str, study: Study) -> pd.DataFrame:
+def own_columns(frame: pd.DataFrame, name: str, study: Study) -> pd.DataFrame:
     items = study.column(name).items
     columns = [require_column(frame, own) for own in items or (name,)]
     if items and (total := find_column(frame, name)) is not None:
@@ -265,7 +261,7 @@ def _sentinels(question: Question, frame: pd.DataFrame, codes: Array) -> tuple[i
     return tuple(sentinel.code for sentinel in find_sentinels(codes) if sentinel.clear)
 
 
-def _checked_codes(question: Question, schema: Questionnaire, frame: pd.DataFrame) -> Array:
+def checked_codes(question: Question, schema: Questionnaire, frame: pd.DataFrame) -> Array:
     columns = [find_column(frame, asked.name) for asked in (question, *question.items)]
     own = pd.concat([column for column in columns if column is not None], axis=1)
     answers = AnswerReader(Questionnaire((question,), schema.response)).read_table(own)

@@ -53,18 +53,10 @@ def fit_glms(
 def _predictor_sets(
     matrix: ModelMatrix, study: Study
 ) -> list[tuple[tuple[str, ...] | None, set[str]]]:
-    """No group, the first that the study mentions, the first two, ..., the ungrouped last."""
     if not any(matrix.groups.values()):
         return [(None, set(matrix.groups))]
-    declared = dict.fromkeys(column.group for column in study.columns.values() if column.group)
-    order = [group for group in (*declared, "") if group in matrix.groups.values()]
-    return [
-        (
-            tuple(group or "others" for group in order[:count]),
-            {name for name, group in matrix.groups.items() if group in order[:count]},
-        )
-        for count in range(len(order) + 1)
-    ]
+    names, steps = list(matrix.groups), study.growing_groups(list(matrix.groups.values()))
+    return [(groups, {names[at] for at in used}) for groups, used in steps.items()]
 
 
 def _comparable(fits: list[GlmFit]) -> list[GlmFit]:

@@ -11,7 +11,13 @@ from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
 from poissa.model.questionnaire import Flag, Question, fold, level_key
-from poissa.training.data.dataset import Dataset, _candidate_names, _checked_codes, make_dataset
+from poissa.training.data.dataset import (
+    Dataset,
+    checked_codes,
+    make_dataset,
+    own_columns,
+    predictor_names,
+)
 from poissa.training.data.identifiers import identifying_reason
 from poissa.training.data.levels import tally
 from poissa.training.data.questions import Unsuitable, infer_question
@@ -41,14 +47,13 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
     if len(data) < len(frame):
         numbers = pd.Index([row_number(frame, at) for at in data.positions], name="row")
         frame = frame.iloc[data.positions].set_axis(numbers)
-    roles = {fold(name) for name in (study.response, schema.id_column, study.exposure) if name}
     answered: list[tuple[Question, Array]] = []
     complete = np.ones(len(data), dtype=bool)
-    for name in _candidate_names(frame, study, roles):
+    for name in predictor_names(frame, study, schema.id_column):
         try:
-            own = frame if study.column(name).items else _alone(require_column(frame, name))
+            own = own_columns(frame, name, study)
             question = _question(name, own, data.people, study)
-            codes = _checked_codes(question, schema, own)
+            codes = checked_codes(question, schema, own)
             if (missing := np.isnan(codes)).all():
                 raise Unsuitable("it is empty")
         except Unsuitable as reason:
@@ -96,15 +101,6 @@ def _response_and_roles(frame: pd.DataFrame, study: Study) -> Dataset:
         too_large = read_numbers(frame, study.response) > MAX_COUNT
         refuse_rows(frame, too_large, study.response, f"counts above {MAX_COUNT:,} are not fitted")
     return make_dataset(frame, study.model_copy(update={"predictors": (), "max_days": MAX_COUNT}))
-
-
-def _alone(column: pd.Series) -> pd.DataFrame:
-    """Text is hashed here once, not again by each rule that looks at it."""
-    if isinstance(column.dtype, pd.StringDtype):
-        codes, answers = column.factorize()
-        coded = pd.Categorical.from_codes(codes, pd.Index(answers), validate=False)
-        column = pd.Series(coded, column.index, name=column.name)
-    return column.to_frame()
 
 
 def _question(name: str, frame: pd.DataFrame, people: Array, study: Study) -> Question:

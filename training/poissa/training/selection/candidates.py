@@ -64,17 +64,12 @@ def baseline_recipe(study: Study, rival: Recipe) -> Recipe:
 
 def over_groups(recipes: list[Recipe], study: Study, questionnaire: Questionnaire) -> list[Recipe]:
     """Each recipe with the first group of predictors, the first two, and so on."""
-    present = [question.group for question in questionnaire.questions]
-    declared = dict.fromkeys(column.group for column in study.columns.values() if column.group)
-    groups = [group for group in (*declared, "") if group in present]
-    if len(groups) < 2:
+    steps = study.growing_groups([question.group for question in questionnaire.questions])
+    if len(steps) <= 2:
         return recipes
     return [
-        replace(
-            recipe,
-            name=f"{recipe.name} [{' + '.join(group or 'others' for group in groups[:count])}]",
-            questions=(tuple(at for at, group in enumerate(present) if group in groups[:count]),),
-        )
+        replace(recipe, name=f"{recipe.name} [{' + '.join(groups)}]", questions=(tuple(used),))
         for recipe in recipes
-        for count in range(1, len(groups) + 1)
+        for groups, used in steps.items()
+        if groups
     ]
