@@ -38,3 +38,46 @@ examples/node/node_modules: examples/node/package-lock.json
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv
+
+# `make bench DATA=folder`: the folder holds the NHIS and NHANES files. ARGS goes to a single script.
+BENCH := $(RUN) python -m benchmarks
+DATA_FOLDER = "$(or $(DATA),$(error give DATA=folder, with the NHIS and NHANES files))"
+PEERS := .tools/peers
+FITTING_PEERS := --peers $(PEERS)/fitting/bin/python
+BENCHES := bench-matrix bench-fit bench-glm bench-quality bench-end-to-end bench-serving
+
+.PHONY: bench bench-peers $(BENCHES)
+
+# One at a time, since timings disturb each other; a failure does not stop the rest.
+bench:
+	@test -d $(DATA_FOLDER)
+	$(MAKE) -j1 --keep-going bench-peers $(BENCHES)
+
+bench-peers: $(PEERS)/fitting/ready $(PEERS)/mlflow/ready $(PEERS)/mlserver/ready
+
+bench-matrix: | $(UV)
+	$(BENCH).matrix $(DATA_FOLDER) $(ARGS)
+
+bench-fit: $(PEERS)/fitting/ready
+	$(BENCH).fit_speed $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
+
+bench-glm: $(PEERS)/fitting/ready
+	$(BENCH).glm_speed $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
+
+bench-quality: $(PEERS)/fitting/ready
+	$(BENCH).quality $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
+
+bench-end-to-end: $(PEERS)/fitting/ready
+	$(BENCH).end_to_end $(DATA_FOLDER) $(FITTING_PEERS)
+
+bench-serving: $(PEERS)/mlflow/ready $(PEERS)/mlserver/ready
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && \
+	export MLFLOW_TRACKING_URI="sqlite:///$$folder/mlflow.db" && \
+	$(RUN) poissa train $(DATA_FOLDER)/nhis2017_workloss_541.csv --response absence_days --id person_id && \
+	$(BENCH).serving_speed $(DATA_FOLDER)/nhis2017_workloss.csv --store "$$MLFLOW_TRACKING_URI" \
+		--mlflow-env $(PEERS)/mlflow --mlserver-env $(PEERS)/mlserver $(ARGS)
+
+$(PEERS)/%/ready: benchmarks/peers/%.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --requirements $<
+	touch $@

@@ -1,10 +1,10 @@
-"""What the training benchmarks share: their data, their peers and their clock."""
+"""What the training benchmarks share: their arguments, their data and their peers."""
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,12 +19,16 @@ from poissa.training.scoring import score_rows
 
 HERE = Path(__file__).parent
 COLUMNS = {"response": "absence_days", "id": "person_id"}
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def parser(description):
-    arguments = argparse.ArgumentParser(description=description)
+def parser(description, peers=True):
+    arguments = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     arguments.add_argument("data", type=Path, help="the folder with the NHIS work-loss files")
-    arguments.add_argument("--peers", help="a Python with gpboost, lightgbm and statsmodels")
+    if peers:
+        arguments.add_argument("--peers", help="a Python with gpboost, lightgbm and statsmodels")
     return arguments
 
 
@@ -44,18 +48,21 @@ def resampled(frame, rows, seed=0):
     return pd.concat([frame, extra], ignore_index=True).assign(person_id=np.arange(rows))
 
 
-def timed(work):
-    started = time.process_time()
-    result = work()
-    return result, time.process_time() - started
-
-
 def mlpd(model, frame):
     days = frame[model.questionnaire.response.name].to_numpy()
     return score_rows(model, model.reader.read_table(frame), days)[0].mean()
 
 
-def run_peer(python, script, train, test, *arguments):
+def r_has(*packages):
+    """Whether Rscript can load them; says so when it cannot."""
+    command = ["Rscript", "-e", "; ".join(f"library({name})" for name in packages)]
+    if shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode:
+        return True
+    print(f"R is skipped: it needs Rscript with {' and '.join(packages)}.")
+    return False
+
+
+def run_peer(python, module, train, test, *arguments):
     """A peer's JSON, from inputs imputed and standardised on the training rows."""
     study = read_study(HERE / "nhis_thesis.toml", fitting={"warp_skewed": False})
     data = make_dataset(train, study)
@@ -66,7 +73,6 @@ def run_peer(python, script, train, test, *arguments):
         np.savez(
             file, x=encode(data.answers.codes), y=data.y, x_test=x_test, y_test=test.absence_days
         )
-        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        command = [python, HERE / script, file, *map(str, arguments)]
-        output = subprocess.run(command, env=one_thread, check=True, stdout=subprocess.PIPE).stdout
+        command = [python, "-m", f"benchmarks.{module}", file, *map(str, arguments)]
+        output = subprocess.check_output(command, env=os.environ | ONE_THREAD)
     return json.loads(output.splitlines()[-1])

@@ -1,6 +1,6 @@
 """CPU time, memory and accuracy of clustering a simulated table with three known classes.
 
-Usage: python benchmarks/dirichlet.py [--rows 10000]
+Usage: python -m benchmarks.dirichlet [--rows 10000]
 """
 
 import argparse

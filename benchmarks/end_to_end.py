@@ -2,111 +2,83 @@
 
 import json
 import os
-import re
+import shutil
 import subprocess
-import sys
 import time
-import urllib.request
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from common import nhis, parser, run_peer
-from scale import measure
 
-from poissa.client import Client
-from poissa.registry import DEFAULT_URI, Registry
-
-POISSA = [sys.executable, "-m", "poissa"]
-
-
-def serve():
-    flags = ["--port", "0", "--metrics-port", "0", "--audit-log", "audit.log"]
-    server = subprocess.Popen([*POISSA, "serve", *flags], stderr=subprocess.PIPE, text=True)
-    addresses = None
-    for line in server.stderr:
-        addresses = addresses or re.search(r"gRPC on (\S+), metrics on (\S+)/metrics", line)
-        if addresses and "serving" in line.lower():
-            return server, *addresses.groups()
-    sys.exit("the server did not start")
+from benchmarks.common import nhis, parser, run_peer
+from benchmarks.matrix_features import COMMANDS, forecaster
+from benchmarks.matrix_inputs import with_holes
+from benchmarks.serving_harness import serving
+from benchmarks.usage import POISSA, run_command, store_in, timed
 
 
-def records_counted(http):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def compare_interfaces(rest, forecasters):
+    expected = forecasters["python"](rest, effects=True).select_dtypes(float)
+    for name, predict in forecasters.items():
+        found = predict(rest, effects=True)[expected.columns]
+        assert found.isna().equals(expected.isna())
+        rates = []
+        for effects in (False, True):
+            started = time.perf_counter()
+            predict(rest, effects=effects)
+            rates.append(len(rest) / (time.perf_counter() - started))
+        print(
+            f"{name}: differs by {np.nanmax(np.abs(found - expected)):.1e}; "
+            f"{rates[0]:,.0f} records/s, and {rates[1]:,.0f} with effects"
+        )
+
+
+def cost_of_missing_answers(complete, predict):
+    whole, holed = (timed(partial(predict, frame))[1] for frame in (complete, with_holes(complete)))
+    print(f"with 20% of answers missing a forecast costs {holed / whole:.1f}x")
+
+
+def records_counted(server):
     time.sleep(2)  # workers report their counts about once a second
-    lines = direct.open(f"{http}/metrics").read().decode().splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith("poissa_records_total"))
+    return server.metric("records_total")
 
 
-def compare_interfaces(rest, address):
-    import mlflow.pyfunc
-
-    model, pyfunc = Registry().load()[0], mlflow.pyfunc.load_model(DEFAULT_URI)
-    with Client(address) as client:
-        interfaces = {
-            "in process": lambda frame, effects: model.predict(frame, effects=effects),
-            "gRPC": lambda frame, effects: client.predict(frame, effects=effects),
-            "pyfunc": lambda frame, effects: pyfunc.predict(frame, params={"effects": effects}),
-        }
-        expected = model.predict(rest, effects=True).select_dtypes(float)
-        for name, predict in interfaces.items():
-            found = predict(rest, True)[expected.columns]
-            assert found.isna().equals(expected.isna())
-            rates = []
-            for effects in (False, True):
-                started = time.perf_counter()
-                predict(rest, effects)
-                rates.append(len(rest) / (time.perf_counter() - started))
-            difference = np.nanmax(np.abs(found - expected))
-            print(
-                f"{name}: differs by {difference:.1e}; {rates[0]:,.0f} and {rates[1]:,.0f} records/s"
-            )
-    complete = rest.dropna()
-    holes = complete.mask(np.random.default_rng(0).random(complete.shape) < 0.2)
-    costs = []
-    for frame in (complete, holes):
-        started = time.process_time()
-        model.predict(frame)
-        costs.append(time.process_time() - started)
-    print(f"with 20% of answers missing a forecast costs {costs[1] / costs[0]:.1f}x")
-
-
-def through_grpcurl(rest, address, http):
-    record = {"answers": json.loads(rest.iloc[0, 2:].to_json())}
-    request = ["-d", json.dumps({"records": [record]}), address, "poissa.v1.AbsenceService/Predict"]
-    before = records_counted(http)
+def through_grpcurl(rest, server):
+    if not shutil.which("grpcurl"):
+        print("grpcurl: skipped, since it is not on PATH")
+        return
+    body = json.dumps({"records": [{"answers": json.loads(rest.iloc[0, 2:].to_json())}]})
+    request = ["-d", body, server.address, "poissa.v1.AbsenceService/Predict"]
+    before = records_counted(server)
     reply = json.loads(subprocess.check_output(["grpcurl", "-plaintext", *request]))
-    mean = reply["results"][0]["forecast"]["meanDays"]
-    print(f"grpcurl: {mean:.3f} days; /metrics counted {records_counted(http) - before:.0f} record")
+    print(reply)
+    mean = reply["results"][0]["forecast"]["mean_days"]
+    counted = records_counted(server) - before
+    print(f"grpcurl: {mean:.3f} days; /metrics counted {counted:.0f} record")
 
 
 def main():
     options = parser(__doc__).parse_args()
-    data = options.data.resolve() / "nhis2017_workloss_541.csv"
     small, _, rest = nhis(options.data)
     if options.peers:
-        print(
-            f"one GPBoost fit: {run_peer(options.peers, 'gpboost_peer.py', small, small)['fit']:.1f} s"
-        )
-    with TemporaryDirectory() as folder:
-        os.chdir(folder)
-        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{Path(folder, 'mlflow.db')}"
-        columns = ["--response", "absence_days", "--id", "person_id"]
-        print(
-            "train: {:.1f} s, {:.1f} CPU s, {:.0f} MB".format(
-                *measure(["train", data, *columns], folder)
-            )
-        )
-        rest.to_csv("rest.csv", index=False)
-        figures = json.loads(subprocess.check_output([*POISSA, "evaluate", "rest.csv", "--json"]))
+        seconds = run_peer(options.peers, "gpboost_peer", small, small)["fit"]
+        print(f"one GPBoost fit: {seconds:.1f} s")
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        os.environ.update(MLFLOW_TRACKING_URI=store_in(folder), MLFLOW_DISABLE_TELEMETRY="true")
+        small.to_csv(folder / "table.csv", index=False)
+        rest.to_csv(folder / "rest.csv", index=False)
+        print(f"train: {run_command(COMMANDS['train'].split(), folder)}")
+        evaluate = [*POISSA, "evaluate", folder / "rest.csv", "--json"]
+        figures = json.loads(subprocess.check_output(evaluate))
         print(f"evaluate: MLPD {figures['mlpd']:.4f} on {figures['rows']:,} rows")
-        server, address, http = serve()
-        with server:
-            try:
-                compare_interfaces(rest, address)
-                through_grpcurl(rest, address, http)
-            finally:
-                server.terminate()
+        with serving(folder, store_in(folder)) as server:
+            names = ("python", "grpc", "pyfunc")
+            forecasters = {name: forecaster(name, folder, server.address) for name in names}
+            compare_interfaces(rest, forecasters)
+            cost_of_missing_answers(rest.dropna(), forecasters["python"])
+            through_grpcurl(rest, server)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,17 @@
 
 from functools import partial
 
-from common import COLUMNS, HERE, mlpd, nhis, parser, resampled, run_peer, timed
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import COLUMNS, HERE, mlpd, nhis, parser, resampled, run_peer
+from benchmarks.usage import timed
 from poissa.training import fit, read_study, train
 
 MODEL = "negbin/matern52"
 
 
 def compare(label, peers, frame, test, *peer_arguments, **fitting):
-    peer = run_peer(peers, "gpboost_peer.py", frame, test, *peer_arguments)
+    peer = run_peer(peers, "gpboost_peer", frame, test, *peer_arguments)
     print(label)
     print("  GPBoost: fit {fit:.2f} s, predict {predict:.2f} s, MLPD {mlpd:.4f}".format(**peer))
     for form, settings in {"default": {}, **({"exact": fitting} if fitting else {})}.items():
@@ -46,6 +47,8 @@ def main():
     cases = ["541", "thesis", "2000", "20000"]
     arguments.add_argument("--cases", nargs="+", choices=cases, default=cases)
     options = arguments.parse_args()
+    if not options.peers:
+        arguments.error("--peers is needed")
     small, full, rest = nhis(options.data)
     if {"541", "thesis"} & set(options.cases):
         yardstick = compare("541 rows", options.peers, small, rest[:10_000], exact_rows=541)

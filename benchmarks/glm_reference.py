@@ -1,6 +1,6 @@
 """Check `fit_glms` against R's fits, recorded in glm_*.json and logistic_birthwt.json.
 
-Usage: python benchmarks/glm_reference.py REFERENCE_FOLDER [DATA_FOLDER]
+Usage: python -m benchmarks.glm_reference REFERENCE_FOLDER [DATA_FOLDER]
 
 A `regular` entry must be regular here, with the log-likelihood and coefficients within 1e-3 and
 standard errors within 1%. Any other entry must be flagged, with a log-likelihood no worse than the

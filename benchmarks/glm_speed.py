@@ -1,38 +1,33 @@
 """The six GLMs on a table resampled to 100,000 rows: poissa beside R and statsmodels.
 
-Usage: python benchmarks/glm_speed.py nhis2017_workloss.csv [--peers-python PYTHON] [--no-peers]
+Usage: python -m benchmarks.glm_speed DATA [--peers PYTHON]
 
 Times are CPU seconds on one thread, from a table in memory to the fit; "matrix" is the share spent
 on making the model matrix. poissa and statsmodels repeat a fit for 2 seconds and give the fastest;
 R runs once. Each peer fit is one process with a limit on its CPU time.
 """
 
-import argparse
 import os
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
-
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
+from benchmarks.common import ONE_THREAD, nhis, parser, r_has
+from benchmarks.usage import timed
 from poissa.training.glm import COUNT_FAMILIES, fit_glms
 from poissa.training.glm.matrix import model_matrix
 from poissa.training.study import Study
 
 RESPONSE = "absence_days"
-NOT_PREDICTORS = [
-    *("person_id", "self_rated_health", "months_worked"),
-    *("occupation", "industry", "region", "survey_weight"),
-]
 
 R = """
 arguments <- commandArgs(TRUE)
@@ -80,7 +75,9 @@ print(*min(runs))
 def run_peer(command: list[str], limit: int) -> list[float]:
     """Seconds, seconds for the matrix, and log-likelihood; NaN if it failed or ran out of time."""
     limited = partial(resource.setrlimit, resource.RLIMIT_CPU, (limit, limit))
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limited)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | ONE_THREAD, preexec_fn=limited
+    )
     if done.returncode:
         print(f"{command[0]}, {command[-1]}: ended with {done.returncode}", file=sys.stderr)
         return [np.nan] * 3
@@ -90,25 +87,24 @@ def run_peer(command: list[str], limit: int) -> list[float]:
 def fastest(work: Callable[[], Any]) -> tuple[float, Any]:
     times = []
     while sum(times) < 2:
-        began = time.process_time()
-        result = work()
-        times.append(time.process_time() - began)
+        result, seconds = timed(work)
+        times.append(seconds)
     return min(times), result
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--peers-python", default=sys.executable, help="one with statsmodels")
-    parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--limit", type=int, default=90, help="CPU seconds for each peer fit")
-    arguments = parser.parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--rows", type=int, default=100_000)
+    arguments.add_argument("--seed", type=int, default=0)
+    arguments.add_argument("--limit", type=int, default=90, help="CPU seconds for each peer fit")
+    options = arguments.parse_args()
 
-    complete = pd.read_csv(arguments.data).drop(columns=NOT_PREDICTORS).dropna()
-    frame = complete.sample(arguments.rows, replace=True, random_state=arguments.seed)
-    peers = {"R": ["Rscript", "-e", R], "statsmodels": [arguments.peers_python, "-c", STATSMODELS]}
+    complete = nhis(options.data)[1].drop(columns="person_id").dropna()
+    frame = complete.sample(options.rows, replace=True, random_state=options.seed)
+    peers = {}
+    if options.peers:
+        peers = {"R": ["Rscript", "-e", R]} if r_has("MASS", "pscl") else {}
+        peers["statsmodels"] = [options.peers, "-c", STATSMODELS]
     study = Study(response=RESPONSE)
     matrix = fastest(partial(model_matrix, frame, study))[0]
     rows = []
@@ -119,18 +115,19 @@ def main() -> None:
             seconds, ours = fastest(partial(fit_glms, frame, study, families=[family]))
             fit = ours.models[0]
             rows.append((family, "poissa", seconds, matrix, fit.loglik, fit.status))
-            for name, command in () if arguments.no_peers else peers.items():
-                theirs = run_peer([*command, str(path), family], arguments.limit)
+            for name, command in peers.items():
+                theirs = run_peer([*command, str(path), family], options.limit)
                 rows.append((family, name, *theirs, ""))
     columns = ["family", "program", "seconds", "matrix", "loglik", "status"]
     table = pd.DataFrame(rows, columns=columns)
     print(table.to_string(index=False, float_format="{:.3f}".format))
     together = fastest(partial(fit_glms, frame, study))[0]
     print(f"All six in one call: {together:.2f} s")
-    if not arguments.no_peers:
+    if "R" in peers:
         total = table.query("program == 'R'")["seconds"].sum(skipna=False)
         print(f"R: {total:.1f} s, {total / together:.1f} times as long")
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -1,6 +1,6 @@
 """GPBoost's negative-binomial GP with a linear mean. Runs in the peers' environment.
 
-Usage: gpboost_peer.py ARRAYS.npz [INDUCING_POINTS]. Prints one JSON object.
+Usage: python -m benchmarks.gpboost_peer ARRAYS.npz [INDUCING_POINTS]. Prints one JSON object.
 """
 
 import json

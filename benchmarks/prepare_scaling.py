@@ -1,6 +1,6 @@
 """CPU time of `poissa prepare` on 100,000 and 1,000,000 simulated spells.
 
-Run `python benchmarks/prepare_scaling.py`. It fails if ten times the spells take over 12 times
+Run `python -m benchmarks.prepare_scaling`. It fails if ten times the spells take over 12 times
 as long. Start-up is not timed, since a fixed cost would flatter the ratio.
 """
 
@@ -8,13 +8,13 @@ import contextlib
 import io
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.usage import timed
 from poissa.cli.prepare import prepare
 from poissa.tables import write_table
 
@@ -49,10 +49,8 @@ def simulate(spells: int, folder: Path) -> tuple[Path, Path]:
 
 
 def cpu_seconds(files: tuple[Path, Path], out: Path) -> float:
-    started = time.process_time()
     with contextlib.redirect_stdout(io.StringIO()):
-        prepare(*files, out, sickness_type=["sickness"], unlisted="zero")
-    return time.process_time() - started
+        return timed(lambda: prepare(*files, out, sickness_type=["sickness"], unlisted="zero"))[1]
 
 
 def main() -> int:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from common import COLUMNS, mlpd, nhis, parser, run_peer
-from pmf_scores import pmf_scores
 from scipy.stats import mannwhitneyu, sem
 
+from benchmarks.common import COLUMNS, mlpd, nhis, parser, r_has, run_peer
+from benchmarks.pmf_scores import pmf_scores
 from poissa.training import Study, fit, train
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
@@ -24,10 +24,13 @@ def scores_of(model, test):
 
 def against_peers(label, splits, options):
     found, long = {}, np.concatenate([test.absence_days >= 10 for _, test in splits])
+    polr = ["polr"] if options.peers and r_has("MASS") else []
     for frame, test in splits:
         model = train(frame, STUDY, workers=options.workers).model
         print(f"  chose {model.name}, quoting {model.validation.cv_mlpd:.4f}")
-        peers = run_peer(options.peers, "quality_peers.py", frame, test) if options.peers else {}
+        peers = (
+            run_peer(options.peers, "quality_peers", frame, test, *polr) if options.peers else {}
+        )
         for name, scores in ({"poissa": scores_of(model, test)} | peers).items():
             found.setdefault(name, []).append(scores)
     for name, pieces in found.items():

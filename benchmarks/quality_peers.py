@@ -1,6 +1,7 @@
 """An ordinal logit (MASS::polr) and a tuned LightGBM hurdle. Runs in the peers' environment.
 
-Usage: quality_peers.py ARRAYS.npz. Prints one JSON object of each peer's scores on the test rows.
+Usage: python -m benchmarks.quality_peers ARRAYS.npz [polr]. Prints one JSON object of each peer's
+scores on the test rows.
 """
 
 import itertools
@@ -11,11 +12,12 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
-from pmf_scores import pmf_scores
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from scipy.stats import nbinom
 from sklearn.model_selection import RepeatedKFold
+
+from benchmarks.pmf_scores import pmf_scores
 
 POLR = """
 folder <- commandArgs(TRUE)[1]
@@ -119,5 +121,6 @@ def lightgbm_hurdle():
     return pmf
 
 
-peers = {"ordinal logit": ordinal_logit(), "LightGBM hurdle": lightgbm_hurdle()}
+peers = {"ordinal logit": ordinal_logit()} if "polr" in sys.argv[2:] else {}
+peers["LightGBM hurdle"] = lightgbm_hurdle()
 print(json.dumps({name: pmf_scores(pmf, y_test).tolist() for name, pmf in peers.items()}))

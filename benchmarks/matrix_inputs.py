@@ -1,0 +1,71 @@
+"""The tables of the matrix: three sizes, and other kinds of table at one middle size."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import nhis, resampled
+from poissa.tables import write_table
+from poissa.training.absence_register import simulate_register
+
+MIDDLE_ROWS, TEAM_SIZE = 3000, 100
+SIZES = ("541", "13k", "100k")
+KINDS = ("nhis", "nhanes", "5-predictors", "100-predictors", "categories", "missing")
+
+
+def make_table(name, data):
+    """Every table starts with person_id and absence_days; the rest are predictors."""
+    small, full, _ = nhis(data)
+    middle, rng = full[:MIDDLE_ROWS], np.random.default_rng(0)
+    makers = {
+        "541": lambda: small,
+        "13k": lambda: full,
+        "100k": lambda: resampled(full, 100_000),
+        "nhis": lambda: middle,
+        "nhanes": lambda: _nhanes(data),
+        "5-predictors": lambda: middle.iloc[:, :7],
+        "100-predictors": lambda: _widened(middle, 100, rng),
+        "categories": lambda: _with_categories(middle, data, rng),
+        "missing": lambda: middle.iloc[:, :2].join(with_holes(middle.iloc[:, 2:])),
+    }
+    return makers[name]()
+
+
+def with_holes(frame):
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+
+
+def _nhanes(data):
+    frame = pd.read_csv(data / "nhanes_bad_health_days.csv").sample(MIDDLE_ROWS, random_state=0)
+    frame = frame.drop(columns=["survey_years", "days_mental_health_bad"])
+    return frame.rename(columns={"days_physical_health_bad": "absence_days"})
+
+
+def _widened(frame, predictors, rng):
+    """The added columns are the answers again, in blocks whose rows are shuffled."""
+    answers = frame.iloc[:, 2:]
+    blocks = [
+        answers.sample(frac=1, random_state=rng, ignore_index=True).add_suffix(f"_{copy}")
+        for copy in range(predictors // answers.shape[1])
+    ]
+    return pd.concat([frame, *blocks], axis=1).iloc[:, : 2 + predictors]
+
+
+def _with_categories(frame, data, rng):
+    """Adds 23 occupations, 21 industries, 4 regions and 50 simulated sites."""
+    jobs = pd.read_csv(data / "nhis2017_workloss.csv", usecols=["occupation", "industry", "region"])
+    return frame.join(jobs).assign(site=[f"site {n}" for n in rng.integers(50, size=len(frame))])
+
+
+def write_teams(table, folder):
+    """The last team takes the remainder, so that none is too small to forecast."""
+    team = np.minimum(np.arange(len(table)) // TEAM_SIZE, len(table) // TEAM_SIZE - 1)
+    write_table(table.assign(team=team), folder / "teams.csv")
+
+
+def write_register(table, folder):
+    """A questionnaire, and simulated spells that add up to the table's days."""
+    offsets = np.random.default_rng(0).integers(365, size=len(table))
+    dates = (np.datetime64("2023-01-01") + offsets).astype(str)
+    people = table.rename(columns={"person_id": "id"}).assign(questionnaire_date=dates)
+    write_table(simulate_register(people), folder / "spells.csv")
+    write_table(people.drop(columns="absence_days"), folder / "answers.csv")

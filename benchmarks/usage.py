@@ -1,0 +1,76 @@
+"""The benchmarks' clocks: CPU time, wall time and peak memory of calls and of commands."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+from typing import NamedTuple
+
+import psutil
+
+POISSA = [sys.executable, "-m", "poissa"]
+_SAMPLE_SECONDS = 0.05
+
+
+class Usage(NamedTuple):
+    cpu: float
+    wall: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.wall:.1f} s, {self.cpu:.1f} CPU s, {self.megabytes:.0f} MB"
+
+
+def timed(work):
+    """The result, and this process's CPU seconds."""
+    started = time.process_time()
+    result = work()
+    return result, time.process_time() - started
+
+
+@contextmanager
+def sampling_memory(*pids):
+    """A list that fills with the resident MB of these processes and their children, summed."""
+    samples, done = [0.0], Event()
+
+    def sample():
+        while True:
+            with suppress(psutil.Error):
+                parents = [psutil.Process(pid) for pid in pids]
+                family = parents + [c for p in parents for c in p.children(recursive=True)]
+                samples.append(sum(member.memory_info().rss for member in family) / 1e6)
+            if done.wait(_SAMPLE_SECONDS):
+                return
+
+    sampler = Thread(target=sample)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+
+
+def store_in(folder):
+    return f"sqlite:///{folder.resolve() / 'mlflow.db'}"
+
+
+def run_command(arguments, folder):
+    """A whole `poissa` process and its workers, with the folder's own registry."""
+    started, before = time.perf_counter(), sum(os.times()[2:4])
+    process = subprocess.Popen(
+        [*POISSA, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"MLFLOW_TRACKING_URI": store_in(folder)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    with sampling_memory(process.pid) as samples:
+        messages = process.communicate()[1]
+        wall = time.perf_counter() - started
+    if process.returncode:
+        raise RuntimeError(f"poissa {arguments[0]} failed: {messages}")
+    return Usage(sum(os.times()[2:4]) - before, wall, max(samples))
