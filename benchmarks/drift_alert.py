@@ -4,7 +4,8 @@
 
 A simulated cohort like the training one must raise no alert, and a shifted one must fire the drift
 alert for just its shifted questions. Only the rules' durations are shortened. The script then
-counts false alarms for models trained on 541 rows, and exits with 1 if a check fails.
+counts false alarms for models trained on 541 rows, with the rules' formulas in NumPy and their
+thresholds read from the files. It exits with 1 if a check fails.
 """
 
 import argparse
@@ -123,10 +124,12 @@ def live_checks(program: str) -> dict[str, bool]:
             print(f"shifted by {SHIFTS}")
             loud = send(client, shifted, query)
     drifted = {question for *kind, question in loud if kind == ["firing", "PoissaAnswerDrift"]}
+    counted = alarms(model, shifted, np.random.default_rng(0))["PoissaAnswerDrift"]
     return {
         "every question was judged": judged == set(model.questionnaire.names),
         "the unshifted cohort raised no alert, even a pending one": not quiet,
         "the shifted cohort fired the drift alert for its shifted questions": drifted == {*SHIFTS},
+        "the count of alarms, made without Prometheus, sees that shift too": bool(counted.all()),
         f"each dashboard query had data; without: {empty}": not empty,
     }
 
@@ -188,7 +191,7 @@ def false_alarms(population: pd.DataFrame, id_column: str, models: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prometheus", default="prometheus", help="the program")
-    parser.add_argument("--models", type=int, default=20, help="for false alarms; 0 skips them")
+    parser.add_argument("--models", type=int, default=20, help="how many, for false alarms")
     parser.add_argument(
         "--data", help="count false alarms on this CSV, with person_id and absence_days"
     )

@@ -4,8 +4,8 @@ Run by `make check-deploy`.
 """
 
 import json
-import os
 import subprocess
+import sys
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -30,7 +30,8 @@ def passes(machine, probe):
         address = f"127.0.0.1:{machine.ports[probe['grpc']['port']]}"
         command = ["grpcurl", "-plaintext", "-d", request, address, "grpc.health.v1.Health/Check"]
         return b'"SERVING"' in subprocess.run(command, capture_output=True).stdout
-    return not subprocess.run(machine.command(probe["test"][1:]), capture_output=True).returncode
+    command = [sys.executable, *machine.command(probe["test"][2:])]  # after CMD and python
+    return not subprocess.run(command, capture_output=True).returncode
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def started(machine, container):
 
 def run(machine, container, *arguments):
     command = machine.command([*container.command, *arguments])
-    return output(*command, env=os.environ | machine.env(container), cwd=machine.folder)
+    return output(*command, env=machine.env(container), cwd=machine.folder)
 
 
 def node(machine, lines, *flags, scope="individual", tls=True):
@@ -125,6 +126,13 @@ def test_the_server_starts_answers_known_callers_and_drains(machine, lines, expe
         assert "UNAUTHENTICATED" in node(machine, lines, scope=None, tls=tls)[1]
         process.terminate()
         assert process.wait(30) == 0
+
+
+def test_the_mesh_server_does_not_start_without_a_sidecar(machine):
+    server = in_kubernetes("mesh", "poissa")
+    server.env["SIDECAR"] = ""
+    with pytest.raises(AssertionError, match="did not add its sidecar"):
+        run(machine, server)
 
 
 def test_the_example_reports_bad_input_without_its_answers(machine):

@@ -1,6 +1,7 @@
 """Containers as Compose and kustomize render them, and their commands run as local processes."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -45,7 +46,7 @@ def in_kubernetes(part, name):
     (container,) = pods(part)[name]["spec"]["containers"]
     return Container(
         container.get("command", ["poissa"]) + container["args"],
-        {entry["name"]: entry["value"] for entry in container["env"]},
+        {entry["name"]: entry.get("value", "from the cluster") for entry in container["env"]},
         {key: value for key, value in container.items() if key.endswith("Probe")},
     )
 
@@ -76,7 +77,9 @@ class Machine:
         return _PORTS.sub(lambda found: self.ports[int(found[0])], text)
 
     def command(self, words):
-        return [Path(sys.executable).with_name(words[0]), *map(self.local, words[1:])]
+        return [self.local(word) for word in words]
 
     def env(self, container):
-        return {name: self.local(value) for name, value in container.env.items()}
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        own = {name: self.local(value) for name, value in container.env.items()}
+        return os.environ | {"PATH": path} | own

@@ -15,3 +15,13 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/readinessProbe/grpc
         value: {port: 50051, service: poissa.v1.AbsenceService}
+      # Without the sidecar the port would be unencrypted, so the server then does not start.
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value:
+          name: SIDECAR
+          valueFrom:
+            fieldRef: {fieldPath: "metadata.annotations['sidecar.istio.io/status']"}
+      - op: add
+        path: /spec/template/spec/containers/0/command
+        value: [sh, -c, ': "${SIDECAR:?Istio did not add its sidecar to this pod}"; exec poissa "$@"', sh]
