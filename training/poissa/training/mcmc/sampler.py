@@ -56,7 +56,7 @@ class Diagnostics:
 def load_sampler() -> ModuleType:
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news
-            import nutpie.compiled_pyfunc
+            import nutpie.compiled_pyfunc  # type: ignore[import-untyped]
     except ImportError:
         raise InputError("MCMC needs nutpie: install poissa with the extra [mcmc]") from None
     return nutpie  # type: ignore[no-any-return]

@@ -51,8 +51,9 @@ def with_dependence(data: Dataset, frame: pd.DataFrame, study: Study) -> Dataset
         slopes = tuple(dict.fromkeys(_slope(name, slope, schema) for slope in settings.slopes))
         position = len(questions) - 1 if question else None
         groupings.append(Grouping(name, settings, groups, position, slopes))
-    places = study.errors and _read_places(frame, study.errors, data.people, study)
+    places = None
     if study.errors:
+        places = _read_places(frame, study.errors, data.people, study)
         asked = {fold(own.name) for own in replace(schema, questions=tuple(questions)).inputs}
         names = (*study.errors.coordinates, *filter(None, [study.errors.within]))
         unused += [name for name in names if fold(name) not in asked | set(map(fold, unused))]

@@ -121,7 +121,8 @@ class CorrelatedErrors(Effect):
         for adjoint, own, apart in zip(adjoints, self.covariances, self.distances, strict=True):
             weighted = adjoint * own
             gradient += 2 * weighted.sum(), np.vdot(weighted, apart)
-        return gradient * [1, expit(-self.theta[1]) / self.range]
+        gradient[1] *= expit(-self.theta[1]) / self.range
+        return gradient
 
     def figures(self) -> dict[tuple[str, str], float]:
         return {

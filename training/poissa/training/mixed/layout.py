@@ -54,7 +54,7 @@ class Layout:
         self.place[self.blocked] = np.arange(len(self.blocked))
 
         distinct, totals = np.unique(sizes, return_counts=True)
-        spans, flat_spans = consecutive_spans(totals), consecutive_spans(totals * distinct)
+        spans, flat_spans = (consecutive_spans(n.tolist()) for n in (totals, totals * distinct))
         self.classes = list(zip(distinct.tolist(), spans, flat_spans, strict=True))
         self.cell_count = int(sizes.sum())
         self._row_start = np.cumsum(sizes) - sizes
