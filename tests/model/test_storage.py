@@ -1,5 +1,7 @@
 import json
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -17,11 +19,20 @@ def test_a_loaded_model_forecasts_the_same(model, cohort, file):
     pd.testing.assert_frame_equal(*tables, atol=1e-9)
 
 
+def test_a_covariance_of_zeros_takes_no_room(model, file):
+    (component,) = model.components
+    zeros = np.zeros_like(component.covariance)
+    save_model(replace(model, components=(replace(component, covariance=zeros),)), file)
+    assert file.stat().st_size < 4 * zeros.size
+    np.testing.assert_array_equal(load_model(file).components[0].covariance, zeros, strict=True)
+
+
 @pytest.mark.parametrize(
     "damage",
     [
         lambda text: text[:1000],
         lambda text: "[]",
+        lambda text: "[" * 100_000,
         lambda text: text.replace('"type":"matern52"', '"type":"os.system"'),
         lambda text: text.replace('"weight":1.0', '"weight":0.5'),
         lambda text: text.replace('"dispersion":', '"dispersion":-'),

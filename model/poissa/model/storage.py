@@ -13,6 +13,7 @@ from poissa.model.stored import CLASS_OF_TAG, TAG_OF_CLASS
 
 FORMAT = "poissa-model"
 FORMAT_VERSION = 1
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 class ModelFileError(PoissaError):
@@ -38,7 +39,7 @@ def load_model(path: Path | str) -> Model:
             )
         model: Model = _from_json(document["model"])
         model.check()
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+    except (*_SIGNS_OF_DAMAGE, OSError, MemoryError, RecursionError) as error:
         raise ModelFileError("the model file is missing, damaged or not from poissa") from error
     return model
 
@@ -48,7 +49,9 @@ def _to_json(value: Any) -> Any:
         return value.item()
     if isinstance(value, np.ndarray):
         kind = "float64" if value.dtype.kind == "f" else "int64"
-        return {"type": kind, "shape": value.shape, "values": value.ravel().tolist()}
+        # One value stands for all: a posterior draw's covariance is a large matrix of zeros.
+        values = value.ravel().tolist() if value.any() else 0
+        return {"type": kind, "shape": value.shape, "values": values}
     fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return {"type": TAG_OF_CLASS[type(value)], **fields}
 
@@ -60,5 +63,7 @@ def _from_json(value: Any) -> Any:
         return value
     tag = value.pop("type")
     if tag in ("float64", "int64"):
+        if value["values"] == 0:
+            return np.zeros(value["shape"], dtype=tag)
         return np.array(value["values"], dtype=tag).reshape(value["shape"])
     return CLASS_OF_TAG[tag](**{name: _from_json(item) for name, item in value.items()})
