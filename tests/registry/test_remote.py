@@ -13,7 +13,14 @@ import pandas as pd
 import pytest
 
 from poissa.model import ModelFileError
-from poissa.registry import Candidate, ModelVersion, Registry, RegistryError, RunRecord
+from poissa.registry import (
+    Candidate,
+    ModelVersion,
+    NotRegisteredError,
+    Registry,
+    RegistryError,
+    RunRecord,
+)
 
 
 @pytest.fixture
@@ -49,13 +56,17 @@ def test_a_tracking_server_holds_everything(tracking_server, folder, model, coho
     loaded, version = registry.load()
     assert version == ModelVersion("sickness-absence", 1)
     pd.testing.assert_frame_equal(loaded.predict(cohort), model.predict(cohort))
-    with pytest.raises(RegistryError, match="no sickness-absence version 3"):
+    with pytest.raises(NotRegisteredError, match="no sickness-absence version 3"):
         registry.promote(3)
+    for uri in ("models:/another@champion", "models:/sickness-absence@nobody"):
+        with pytest.raises(NotRegisteredError):
+            registry.resolve(uri)
     next(folder.parent.glob(f"served/*/{second.run_id}/artifacts/model/model.json")).unlink()
     with pytest.raises(ModelFileError, match="no model file"):
         registry.promote(2)
-    with pytest.raises(RegistryError, match="not an MLflow server"):
+    with pytest.raises(RegistryError, match="not an MLflow server") as raised:
         Registry(f"{tracking_server}/elsewhere").resolve()
+    assert not isinstance(raised.value, NotRegisteredError)
     assert not list(folder.iterdir())
 
 

@@ -1,14 +1,16 @@
 from dataclasses import asdict
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from poissa.client import Client, SmallGroupError, make_record
+from poissa.client.arrow import encode_whole
 from poissa.errors import InputError
-from poissa.model.team import forecast_team
+from poissa.model.team import SLICE_MEMBERS, forecast_team
 from poissa.training import fit
 from poissa.v1 import absence_pb2 as pb
-from tests.server.harness import refused
+from tests.server.harness import eventually, refused
 
 
 @pytest.mark.parametrize("family", [None, "bernoulli"])
@@ -57,3 +59,38 @@ def test_a_small_group_cannot_be_padded_with_bad_or_repeated_records(server, coh
         crowd = cohort.drop(columns="employee_id").sample(40_000, replace=True, random_state=0)
         with pytest.raises(InputError, match="does not fit one request"):
             client.predict_group(crowd)
+
+
+def test_blank_records_and_repeated_ids_in_a_table_do_not_make_a_group(server, cohort, records):
+    with refused("INVALID_ARGUMENT", "GROUP_TOO_SMALL", "at least 10"):
+        server.stub.ForecastGroup(pb.ForecastGroupRequest(records=records[:9] + [pb.Record()] * 9))
+    reply = server.stub.ForecastGroup(pb.ForecastGroupRequest(records=[*records[:10], pb.Record()]))
+    assert reply.members == 11
+    twice = encode_whole(pa.Table.from_pandas(cohort.loc[[0, *range(12)]]))
+    with refused("INVALID_ARGUMENT", match="same id"):
+        server.stub.ForecastGroup(pb.ForecastGroupRequest(arrow_ipc=twice))
+
+
+def test_an_employer_cannot_fill_a_group_with_copies(start, cohort, tmp_path):
+    entry = '[[caller]]\nname = "{0}"\nscope = "{0}"\ntoken = "{0}-0123456789abcdef"\n'
+    (tmp_path / "callers.toml").write_text(entry.format("group") + entry.format("individual"))
+    server, nameless = start(callers=tmp_path / "callers.toml"), cohort.drop(columns="employee_id")
+    with Client(server.address, token="group-0123456789abcdef") as client:
+        for rows in ([0] * 10, [*range(9)] * 3):
+            with pytest.raises(SmallGroupError, match="10 people whose answers differ"):
+                client.predict_group(nameless.loc[rows])
+        assert client.predict_group(nameless.loc[[0, *range(10)]]).members == 11
+    with Client(server.address, token="individual-0123456789abcdef") as client:
+        assert client.predict_group(nameless.loc[[0] * 10]).members == 10
+
+
+def test_a_cancelled_group_stops_after_its_slice(server, cohort, held):
+    crowd = cohort.drop(columns="employee_id").sample(3 * SLICE_MEMBERS, replace=True)
+    request = pb.ForecastGroupRequest(arrow_ipc=encode_whole(pa.Table.from_pandas(crowd)))
+    call = server.stub.ForecastGroup.future(request)
+    eventually(lambda: held.sizes)
+    call.cancel()
+    eventually(lambda: not server.gauge("queued_records"))
+    held.go.set()
+    server.stub.MatchColumns(pb.MatchColumnsRequest())  # waits its turn on the same thread
+    assert held.sizes == [SLICE_MEMBERS]

@@ -12,6 +12,7 @@ import threading
 import urllib.request
 from collections import Counter
 from contextlib import closing, contextmanager
+from copy import copy as shallow_copy
 from itertools import cycle
 from pathlib import Path
 
@@ -29,7 +30,7 @@ from poissa.server.metrics import DEFINITIONS
 from poissa.training import fit
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
-from tests.server.harness import NOT_SERVING, eventually, health, singles
+from tests.server.harness import NOT_SERVING, eventually, health, refused, singles
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -45,11 +46,14 @@ class Store:
         (file,) = folder.glob(f"**/{damaged.run_id}/**/model.json")
         file.write_bytes(file.read_bytes()[:500])
 
-    def point_at(self, version):
+    @property
+    def client(self):
         from mlflow import MlflowClient
 
-        client = MlflowClient(self.uri, self.uri)
-        client.set_registered_model_alias(DEFAULT_NAME, "champion", str(version))
+        return MlflowClient(self.uri, self.uri)
+
+    def point_at(self, version):
+        self.client.set_registered_model_alias(DEFAULT_NAME, "champion", str(version))
 
 
 @pytest.fixture(scope="module")
@@ -193,6 +197,21 @@ def test_no_call_fails_while_the_alias_moves(pair, store, cohort, records):
     assert set(outcomes) == {1, 2}
 
 
+def test_deleting_the_alias_stops_the_service_until_it_is_set_again(pair, store, records):
+    request = pb.PredictRequest(records=records[:1])
+    with pair.channel() as channel:
+        store.client.delete_registered_model_alias(DEFAULT_NAME, "champion")
+        eventually(lambda: health(channel) == NOT_SERVING)
+        with refused("UNAVAILABLE", "NO_MODEL"):
+            AbsenceServiceStub(channel).Predict(request)
+        with pytest.raises(OSError, match="503"):
+            pair.get("/readyz")
+        assert (pair.metric("model_version"), pair.metric("registry_up")) == (0, 1)
+        store.point_at(1)
+        eventually(lambda: not pair.metric("model_stale"))
+        assert AbsenceServiceStub(channel).Predict(request).model_version == 1
+
+
 def test_a_dead_worker_is_replaced_and_its_counts_remain(pair, records):
     before, dead = pair.metric("records_total"), pair.workers()[0]
     dead.kill()
@@ -265,6 +284,29 @@ def test_a_restart_serves_from_the_cache_until_the_registry_is_back(store, tmp_p
 
     follower, releases = restart(cache_dir=database / "not a folder")
     assert (len(releases), dict(follower.samples())["model_cache_error",]) == (1, 1)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+@pytest.mark.parametrize("deleted", ["model", "version", "version behind a damaged one"])
+def test_a_deleted_model_is_not_served_even_in_a_later_outage(store, tmp_path, deleted, restarted):
+    def start():
+        return Follower(Settings(cache_dir=tmp_path / "cache"), Registry(copy.uri), releases.append)
+
+    store.point_at(1)
+    database = Path(shutil.copy(store.uri.removeprefix("sqlite:///"), tmp_path))
+    copy, releases = shallow_copy(store), []
+    copy.uri = f"sqlite:///{database}"
+    (follower := start()).poll()
+    if deleted == "model":
+        copy.client.delete_registered_model(DEFAULT_NAME)
+    else:
+        copy.point_at(1 if deleted == "version" else 3)
+        copy.client.delete_model_version(DEFAULT_NAME, "1")
+    (follower := start() if restarted else follower).poll()
+    assert (follower.version, dict(follower.samples())["registry_up",]) == (0, 1)
+    database.unlink()
+    start().poll()
+    assert [release and release.version for release in releases] == [1, None][: 2 - restarted]
 
 
 def test_a_rebuilt_store_is_followed_though_its_version_number_is_the_same(store, tmp_path):

@@ -5,7 +5,7 @@ not average out. Each has their own residual, missing answers, exposure and nois
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,7 @@ from poissa.model.privacy import MIN_PEOPLE
 TEAM_QUANTILES = (0.05, 0.5, 0.95)
 DRAWS = 4000
 MAX_SIMULATED_MEMBERS = 1000
+SLICE_MEMBERS = 2048
 _BLOCK_CELLS = 100_000
 
 
@@ -53,34 +54,63 @@ def forecast_team(
     seed: int = 0,
 ) -> TeamForecast:
     """Each record is one member. Expectations are exact; the sd and quantiles are simulated."""
-    request = Request(tuple(quantiles), tuple(thresholds))
+    steps = team_steps(model, answers, Request(tuple(quantiles), tuple(thresholds)), seed)
+    return next(filter(None, steps))
+
+
+def team_steps(
+    model: Model, answers: Answers, request: Request, seed: int = 0
+) -> Iterator[TeamForecast | None]:
+    """Yields None after each slice of members, where a server can stop, and then the forecast."""
     members = _in_canonical_order(answers.take(np.flatnonzero(answers.accepted)))
-    if len(members) < MIN_PEOPLE:
+    # A blank record's forecast is a known constant, so it hides no one.
+    if len(members) - np.count_nonzero(_is_blank(members)) < MIN_PEOPLE:
         raise SmallTeamError(f"a group needs at least {MIN_PEOPLE} people with usable answers")
-    forecasts = model.forecast(members, Request((), request.thresholds))
+    mean_days, expected_any = np.empty(len(members)), 0.0
+    counts = np.zeros(len(request.thresholds))
+    for rows in blocks(len(members), SLICE_MEMBERS):
+        forecasts = model.forecast(members.take(rows), Request((), request.thresholds))
+        mean_days[rows] = forecasts.mean_days
+        expected_any += float(forecasts.p_any.sum())
+        counts += forecasts.p_at_least.sum(axis=0)
+        yield None
     totals = np.array([np.nan])
     if not model.questionnaire.response.any_only:
-        totals = _simulate_totals(model, members, forecasts.mean_days, np.random.default_rng(seed))
+        totals = _simulate_totals(model, members, mean_days, np.random.default_rng(seed))
     days = np.quantile(totals, request.quantiles, method="inverted_cdf").tolist()
-    counts = forecasts.p_at_least.sum(axis=0).tolist()
-    return TeamForecast(
+    yield TeamForecast(
         members=len(members),
         refused=len(answers) - len(members),
-        mean_days=float(forecasts.mean_days.sum()),
+        mean_days=float(mean_days.sum()),
         sd_days=float(totals.std()),
         quantiles=dict(zip(request.quantiles, days, strict=True)),
-        expected_any=float(forecasts.p_any.sum()),
-        expected_at_least=dict(zip(request.thresholds, counts, strict=True)),
+        expected_any=expected_any,
+        expected_at_least=dict(zip(request.thresholds, counts.tolist(), strict=True)),
     )
+
+
+def _is_blank(answers: Answers) -> Array:
+    """(n,) whether a record answers none of the questions, if there are any."""
+    return np.asarray(np.isnan(answers.codes).all(axis=1) & (answers.codes.shape[1] > 0))
+
+
+def count_different(answers: Answers) -> int:
+    """The different sets of answers among the accepted records that are not blank."""
+    codes = answers.codes[answers.accepted & ~_is_blank(answers)]
+    return len(np.unique(_digests(codes)))
 
 
 def _in_canonical_order(members: Answers) -> Answers:
     """So that the same people get the same random numbers, however they were listed."""
     columns = [members.codes] if members.exposure is None else [members.codes, members.exposure]
-    keys = np.column_stack([*columns, np.zeros(len(members))]) + 0.0  # -0.0 becomes 0.0
+    return members.take(np.argsort(_digests(*columns), kind="stable"))
+
+
+def _digests(*columns: Array) -> Array:
+    keys = np.column_stack([*columns, np.zeros(len(columns[0]))]) + 0.0  # -0.0 becomes 0.0
     keys[np.isnan(keys)] = np.inf
     digests = pd.util.hash_pandas_object(pd.DataFrame(keys), index=False, categorize=False)
-    return members.take(np.argsort(digests.to_numpy(), kind="stable"))
+    return digests.to_numpy()
 
 
 def _simulate_totals(

@@ -9,6 +9,7 @@ from poissa.registry.names import (
     DEFAULT_NAME,
     DEFAULT_URI,
     ModelVersion,
+    NotRegisteredError,
     RegistryError,
 )
 from poissa.registry.records import Candidate, Promotion, Registration, RunRecord, VersionInfo
@@ -24,6 +25,7 @@ __all__ = [
     "DEFAULT_URI",
     "Candidate",
     "ModelVersion",
+    "NotRegisteredError",
     "Promotion",
     "Registration",
     "Registry",

@@ -18,6 +18,10 @@ class RegistryError(PoissaError):
     """The store cannot be used, lacks what was asked for, or refuses a change."""
 
 
+class NotRegisteredError(RegistryError):
+    """The store answered, and has no such model, version or alias."""
+
+
 @dataclass(frozen=True)
 class ModelVersion:
     name: str

@@ -18,6 +18,7 @@ from poissa.registry.names import (
     DEFAULT_NAME,
     DEFAULT_URI,
     ModelVersion,
+    NotRegisteredError,
     RegistryError,
     check_name,
     parse_uri,
@@ -150,7 +151,9 @@ class Registry:
                 return ModelVersion(name, wanted)
             aliases = self._aliases(client, name).versions
         if wanted not in aliases:
-            raise RegistryError(f"no version of {name} has the alias {wanted}; see `poissa models`")
+            raise NotRegisteredError(
+                f"no version of {name} has the alias {wanted}; see `poissa models`"
+            )
         return ModelVersion(name, aliases[wanted])
 
     def download(self, version: ModelVersion, path: Path | str) -> None:
@@ -223,12 +226,12 @@ class Registry:
     def _aliases(self, client: "MlflowClient", name: str) -> Aliases:
         with ignoring(_MISSING):
             return Aliases(client, name)
-        raise RegistryError(f"the registry at {self.location} has no model named {name}")
+        raise NotRegisteredError(f"the registry at {self.location} has no model named {name}")
 
     def _stored(self, client: "MlflowClient", version: ModelVersion) -> "StoredVersion":
         with ignoring(_MISSING):
             return client.get_model_version(version.name, str(version.version))
-        raise RegistryError(f"the registry at {self.location} has no {version}")
+        raise NotRegisteredError(f"the registry at {self.location} has no {version}")
 
 
 def _digest(file: Path) -> str:

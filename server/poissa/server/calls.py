@@ -66,6 +66,11 @@ class Gate:
             "too many of this caller's records are waiting; try again shortly",
         )
 
+    def model(self) -> Served:
+        if self.served is None:
+            raise Refusal(StatusCode.UNAVAILABLE, "NO_MODEL", "no model; see the server's log")
+        return self.served
+
     def guard(
         self, method: str, scope: Scope, answer: Callable[["Call", Any], Awaitable[bytes | None]]
     ) -> Callable[[Any, Context], Awaitable[bytes | None]]:
@@ -103,20 +108,19 @@ class Call:
         self.arrival = time.perf_counter()
         self._method, self._scope = method, scope
         self._caller, self._records = "", 0
+        self.groups_only = True
         self._versions: list[int] = []
 
     def authorise(self) -> None:
         """Streams repeat this as they go, so that removing a caller ends them too."""
         caller = self.gate.security.identify(self.context)
-        self._caller = caller.name
-        if self._scope == "individual" and caller.scope != "individual":
+        self._caller, self.groups_only = caller.name, caller.scope != "individual"
+        if self._scope == "individual" and self.groups_only:
             message = "this caller may ask for group forecasts only"
             raise Refusal(StatusCode.PERMISSION_DENIED, "GROUP_SCOPE_ONLY", message)
 
     def model(self) -> Served:
-        served = self.gate.served
-        if served is None:
-            raise Refusal(StatusCode.UNAVAILABLE, "NO_MODEL", "no model yet; see the server's log")
+        served = self.gate.model()
         if served.version not in self._versions:
             self._versions.append(served.version)
         return served

@@ -20,9 +20,10 @@ class Start(BaseModel):
 
 
 class Order(BaseModel):
-    """Every order is answered by a report; one with a release swaps the model first."""
+    """Every order is answered by a report; one with `swap` first serves `release`, or nothing."""
 
     number: int = 0
+    swap: bool = False
     release: Release | None = None
 
 

@@ -1,8 +1,8 @@
 """The HTTP side: /metrics for Prometheus, and probes for platforms that cannot speak TLS."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -10,12 +10,14 @@ from socketserver import ThreadingTCPServer
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric
 
+from poissa.server.logs import log_fault
 from poissa.server.metrics import Sample, families
 from poissa.server.ports import Host, cannot_listen
 
 
 class Endpoint(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
+    request_queue_size = 128  # at the default of 5, a burst of connections would fail a probe
 
     def __init__(
         self, host: Host, port: int, samples: Callable[[], list[Sample]], ready: Callable[[], bool]
@@ -29,6 +31,11 @@ class Endpoint(ThreadingTCPServer):
 
     def start(self) -> None:
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """In place of a traceback among the lines of JSON."""
+        if (error := sys.exception()) and not isinstance(error, ConnectionError):
+            log_fault("an HTTP request failed", error)
 
     def collect(self) -> Iterable[Metric]:
         return families(self.samples())
@@ -47,12 +54,11 @@ class _Handler(BaseHTTPRequestHandler):
         elif path not in ("/healthz", "/readyz"):
             status = HTTPStatus.NOT_FOUND
         body = body or f"{status.phrase}\n".encode()
-        with suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
         """Scrapes and probes would drown the audit log."""

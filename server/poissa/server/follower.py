@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from poissa.errors import PoissaError
-from poissa.registry import DEFAULT_URI, ModelVersion, Registry, RegistryError
+from poissa.model import ModelFileError
+from poissa.registry import DEFAULT_URI, ModelVersion, NotRegisteredError, Registry, RegistryError
 from poissa.registry.names import parse_uri
 from poissa.server.logs import log, log_fault
 from poissa.server.metrics import Sample, Tally
@@ -19,7 +20,7 @@ from poissa.server.settings import Settings
 
 class Follower:
     def __init__(
-        self, settings: Settings, registry: Registry, on_release: Callable[[Release], None]
+        self, settings: Settings, registry: Registry, on_release: Callable[[Release | None], None]
     ) -> None:
         self._uri, self._registry, self._on_release = (
             settings.model or DEFAULT_URI,
@@ -33,7 +34,7 @@ class Follower:
         self._confirmed: ModelVersion | None = None  # as fetched from the registry, not the cache
         self._model_samples: list[Sample] = []
         self._problem: str | None = None
-        self._registry_up = self._cache_failed = False
+        self._registry_up = self._cache_failed = self._withdrawn = False
         self._failures = 0
 
     @property
@@ -45,9 +46,12 @@ class Follower:
         return self._problem is not None
 
     def poll(self) -> None:
-        """Never raises: whatever goes wrong, the last good model keeps serving."""
+        """Never raises: the last good model keeps serving, unless the registry has dropped it."""
         try:
             self._follow()
+        except NotRegisteredError as error:
+            self._withdraw()
+            self._note(str(error), registry_up=True)
         except PoissaError as error:
             self._fail(str(error), registry_up=not isinstance(error, RegistryError))
         except Exception as error:
@@ -72,7 +76,10 @@ class Follower:
         if wanted == self._confirmed:
             return
         with TemporaryDirectory() as folder:
-            self._registry.download(wanted, path := Path(folder, "model.json"))
+            try:
+                self._registry.download(wanted, path := Path(folder, "model.json"))
+            except NotRegisteredError:
+                raise ModelFileError(f"{wanted} was deleted while it was fetched") from None
             text = path.read_text(encoding="utf-8", errors="replace")
         release = Release(name=wanted.name, version=wanted.version, model_file=text)
         if release != self._release:
@@ -87,15 +94,45 @@ class Follower:
         log.info("serving %s version %d, from %s", release.name, release.version, source)
 
     def _fail(self, problem: str, registry_up: bool) -> None:
+        self._note(problem, registry_up)
+        with suppress(OSError, ValueError, PoissaError):  # no cache, or a damaged one
+            last = self._release or Release.model_validate_json(self._cache.read_bytes())
+            if registry_up and self._was_deleted(last):
+                self._withdraw()
+            elif not (self._release or self._withdrawn):
+                self._serve(last, "the cache")
+
+    def _was_deleted(self, release: Release) -> bool:
+        try:
+            self._registry.resolve(ModelVersion(release.name, release.version).uri)
+        except RegistryError as error:
+            return isinstance(error, NotRegisteredError)
+        return False
+
+    def _withdraw(self) -> None:
+        if self._release:
+            log.error("version %d is withdrawn, and no longer served", self.version)
+            self._release, self._model_samples = None, []
+            self._on_release(None)
+        self._withdrawn = True  # in case the cache cannot be emptied
+        self._forget()
+
+    def _note(self, problem: str, registry_up: bool) -> None:
         self._failures += 1
         # A store that comes back may have been rebuilt, with another model under the same number.
         self._confirmed = None
         if problem != self._problem:
             log.error("cannot load %s, and will keep trying: %s", self._uri, problem)
         self._problem, self._registry_up = problem, registry_up
-        if not self.version:
-            with suppress(OSError, ValueError, PoissaError):  # no cache, or a damaged one
-                self._serve(Release.model_validate_json(self._cache.read_bytes()), "the cache")
+
+    def _forget(self) -> None:
+        """Empty the cache, so that a later outage cannot bring its model back."""
+        try:
+            self._cache.unlink(missing_ok=True)
+        except OSError as error:
+            if not self._cache_failed:
+                log.error("cannot remove %s: %s", self._cache, error.strerror)
+            self._cache_failed = True
 
     def _remember(self, release: Release) -> None:
         try:

@@ -1,33 +1,61 @@
 """ForecastGroup: a request's members to the model's team forecast, and back."""
 
 import math
+from collections.abc import Iterator, Sequence
 
 from grpc import StatusCode
 
 from poissa.errors import InputError
 from poissa.model import Model, Request
-from poissa.model.answers import Answers
-from poissa.model.team import TEAM_QUANTILES, SmallTeamError, forecast_team
+from poissa.model.answers import Answers, find_column
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.team import (
+    SLICE_MEMBERS,
+    TEAM_QUANTILES,
+    SmallTeamError,
+    TeamForecast,
+    count_different,
+    team_steps,
+)
 from poissa.server.records import MAX_RECORDS, read_observed_days, read_records
 from poissa.server.refusal import Refusal, over_limit
 from poissa.server.served import Served
-from poissa.server.tables import read_arrow
+from poissa.server.tables import read_arrow, watched_forecasts
 from poissa.v1 import absence_pb2 as pb
 
 
-def forecast_group(served: Served, request: pb.ForecastGroupRequest) -> pb.ForecastGroupResponse:
+def forecast_group(
+    served: Served, request: pb.ForecastGroupRequest, groups_only: bool
+) -> Iterator[pb.ForecastGroupResponse | None]:
+    """Yields None between steps, where other calls get a turn, and then the reply."""
     model, answers = served.model, _members(served.model, request)
     quantiles, thresholds = tuple(request.quantiles), tuple(request.thresholds_days)
     if not request.omit_defaults:
         quantiles, thresholds = quantiles or TEAM_QUANTILES, thresholds or Request.thresholds
     try:
-        team = forecast_team(model, answers, quantiles=quantiles, thresholds=thresholds)
+        if groups_only:
+            _check_variety(answers)
+        steps = team_steps(model, answers, Request(quantiles, thresholds))
+        while (team := next(steps)) is None:
+            yield None
     except SmallTeamError as error:
         raise Refusal(StatusCode.INVALID_ARGUMENT, "GROUP_TOO_SMALL", str(error)) from None
-    forecasts = model.forecast(answers, Request((), ()))
-    served.monitor.watch(forecasts, read_observed_days(request.records))
+    observed = read_observed_days(request.records)
+    for _ in watched_forecasts(served, answers, observed, Request((), ()), SLICE_MEMBERS):
+        yield None
+    yield _reply(team, served.version)
+
+
+def _check_variety(answers: Answers) -> None:
+    """Copies of one record would give its forecast. Few questions allow few different records."""
+    needed = min(MIN_PEOPLE, answers.codes.shape[1])
+    if count_different(answers) < needed:
+        raise SmallTeamError(f"a group needs at least {needed} people whose answers differ")
+
+
+def _reply(team: TeamForecast, version: int) -> pb.ForecastGroupResponse:
     reply = pb.ForecastGroupResponse(
-        model_version=served.version,
+        model_version=version,
         members=team.members,
         refused_members=team.refused,
         expected_members_with_any_absence=team.expected_any,
@@ -45,10 +73,17 @@ def _members(model: Model, request: pb.ForecastGroupRequest) -> Answers:
     if request.arrow_ipc:
         if request.records:
             raise InputError("give the members as records or as arrow_ipc, not both")
-        return model.reader.read_table(read_arrow(request.arrow_ipc))
+        frame, id_column = read_arrow(request.arrow_ipc), model.questionnaire.id_column
+        if id_column and (ids := find_column(frame, id_column)) is not None:
+            _check_ids(ids.dropna().tolist())
+        return model.reader.read_table(frame)
     if len(request.records) > MAX_RECORDS:
         raise over_limit("TOO_MANY_RECORDS", f"send more than {MAX_RECORDS:,} members as arrow_ipc")
-    ids = [record.id for record in request.records if record.id]
-    if len(set(ids)) < len(ids):
-        raise InputError("two members have the same id; list each person once")
+    _check_ids([record.id for record in request.records])
     return read_records(model, request.records)
+
+
+def _check_ids(ids: Sequence[object]) -> None:
+    given = [name for name in ids if name != ""]
+    if len(set(given)) < len(given):
+        raise InputError("two members have the same id; list each person once")

@@ -17,12 +17,7 @@ from poissa.server.settings import Settings
 _ONE_THREAD = dict.fromkeys(
     ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
-_DEFAULTS = {
-    "GRPC_VERBOSITY": "ERROR",
-    # glibc would return a batch's temporaries to the system each time, and fault them back in.
-    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
-}
+_DEFAULTS = {"GRPC_VERBOSITY": "ERROR"}
 _SILENCE_SECONDS = 60.0  # a worker reports every second; one this quiet is stuck
 _REPORT_WAIT_SECONDS = 1.0
 
@@ -69,10 +64,10 @@ class Pool:
         for keeper in self._keepers:
             keeper.start()
 
-    def swap(self, release: Release) -> None:
+    def swap(self, release: Release | None) -> None:
         with self._changed:
             self._release = release
-            self._tell_all(as_line(Order(release=release)))
+            self._tell_all(as_line(Order(swap=True, release=release)))
 
     def is_serving(self) -> bool:
         """Whether some worker has a model and takes calls."""

@@ -105,6 +105,7 @@ class Service:
         with Inbox(call) as inbox:
             async for messages in inbox:
                 for message, arrival in messages:
+                    self._gate.model()  # a table outlasts a swap, but not a withdrawal
                     batch = parse(pb.PredictTableRequest, message)
                     request = request or read_options(batch.options)
                     reply = pb.PredictTableResponse(
@@ -120,7 +121,9 @@ class Service:
     async def _forecast_group(self, call: Call, message: bytes) -> bytes:
         request, served = parse(pb.ForecastGroupRequest, message), call.model()
         call.join_queue(_GROUP_WEIGHT + len(request.records), len(message))
-        reply = await self._in_bulk(forecast_group, served, request)
+        steps = forecast_group(served, request, call.groups_only)
+        while (reply := await self._in_bulk(next, steps)) is None:
+            pass
         call.count(reply.members + reply.refused_members, reply.refused_members, call.arrival)
         return reply.SerializeToString()
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
@@ -15,6 +16,8 @@ from poissa.server.pool import Pool
 from poissa.server.ports import reserve, resolve
 from poissa.server.security import Security
 from poissa.server.settings import Settings
+
+_CHECK_SECONDS = 5.0
 
 
 class Server:
@@ -52,8 +55,8 @@ class Server:
             parts.callback(pool.stop)
             self._parts = parts.pop_all()
         log.info("gRPC on %s, metrics on http://%s/metrics", self.address, self.metrics_address)
-        # A daemon, so that a registry which hangs cannot hold up the exit.
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._repeat(self._follower.poll, settings.poll_seconds)
+        self._repeat(pool.check, _CHECK_SECONDS)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -66,11 +69,14 @@ class Server:
         """Whether every worker had a model within `timeout` seconds."""
         return self._pool.wait_until_serving(timeout)
 
-    def _follow(self) -> None:
-        while not self._stopping.is_set():
-            self._follower.poll()
-            self._pool.check()
-            self._stopping.wait(self._settings.poll_seconds)
+    def _repeat(self, step: Callable[[], None], seconds: float) -> None:
+        def run() -> None:
+            while not self._stopping.is_set():
+                step()
+                self._stopping.wait(seconds)
+
+        # A daemon, so that a registry which hangs cannot hold up the exit.
+        threading.Thread(target=run, daemon=True).start()
 
     def _samples(self) -> list[Sample]:
         return [

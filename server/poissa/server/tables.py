@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
 from poissa.errors import InputError
-from poissa.model import Model, Request
-from poissa.model.answers import find_column
+from poissa.model import Forecasts, Model, Request
+from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array, blocks
 from poissa.server.records import MAX_ANSWERS
 from poissa.server.refusal import over_limit
@@ -21,6 +21,7 @@ from poissa.v1 import absence_pb2 as pb
 MAX_COLUMN_NAMES = 20_000
 _MAX_IPC_MESSAGES = 10_000
 _SLICE_CELLS = 400_000  # of forecasts: bounds memory, and the work that outlives a cancelled call
+_SLICE_ROWS = 16_384
 _READABLE = (
     pa.types.is_null,
     pa.types.is_boolean,
@@ -73,22 +74,30 @@ def forecast_slices(
     served: Served, message: pb.PredictTableRequest, request: Request
 ) -> Iterator[tuple[int, int, list[bytes]]]:
     """For each slice of the message's rows: their number, how many are refused, and replies."""
-    model, frame = served.model, read_arrow(message.arrow_ipc)
-    observed = _observed_days(message.observed_days, len(frame))
-    questionnaire = model.questionnaire
+    # The frame is not kept: a stream that no one reads would hold on to it.
+    answers = served.model.reader.read_table(read_arrow(message.arrow_ipc))
+    observed = _observed_days(message.observed_days, len(answers))
+    questionnaire = served.model.questionnaire
     width = 8 + len(request.quantiles) + len(request.thresholds)
     width += request.effects * 6 * len(questionnaire.questions)
     width += request.pmf * (questionnaire.response.max_days + 1)
-    answers = model.reader.read_table(frame)
-    for rows in blocks(max(len(frame), 1), max(_SLICE_CELLS // width, 1)):
-        part = answers.take(rows)
+    size = min(max(_SLICE_CELLS // width, 1), _SLICE_ROWS)
+    for forecasts in watched_forecasts(served, answers, observed, request, size):
+        replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
+        yield len(forecasts.answers), len(forecasts.answers.problems), replies
+
+
+def watched_forecasts(
+    served: Served, answers: Answers, observed: Array | None, request: Request, size: int
+) -> Iterator[Forecasts]:
+    """Forecasts of `size` rows at a time, counted in the metrics. No rows give one empty slice."""
+    for rows in blocks(max(len(answers), 1), size):
         problems = {
             at - rows.start: p for at, p in answers.problems.items() if rows.start <= at < rows.stop
         }
-        forecasts = model.forecast(replace(part, problems=problems), request)
+        forecasts = served.model.forecast(replace(answers.take(rows), problems=problems), request)
         served.monitor.watch(forecasts, None if observed is None else observed[rows])
-        replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
-        yield len(part), len(problems), replies
+        yield forecasts
 
 
 def _to_arrow(table: pd.DataFrame) -> pa.Table:

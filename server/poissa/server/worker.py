@@ -67,6 +67,10 @@ class Worker:
         self._gate.served = Served(name, version, model, Monitor(model, version, self.tally))
         await self._set_health()
 
+    async def withdraw(self) -> None:
+        self._gate.served = None
+        await self._set_health()
+
     def gauges(self) -> list[Sample]:
         return [
             (("open_streams",), self._gate.streams.total),

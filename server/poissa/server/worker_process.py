@@ -37,12 +37,13 @@ class _Process:
             obeying.result()
 
     async def _obey(self, orders: asyncio.StreamReader) -> None:
-        wanted = None
+        due = None
         while line := await orders.readline():
             order = Order.model_validate_json(line)
             try:
-                await self._swap(wanted := order.release or wanted)
-                wanted = None
+                if due := order if order.swap else due:
+                    await self._swap(due.release)
+                due = None
             except (OSError, PoissaError) as error:
                 log_fault("a worker keeps its old model until the next try", error)
             self._order = max(self._order, order.number)
@@ -52,6 +53,8 @@ class _Process:
         if release:
             model = await asyncio.to_thread(release.load)
             await self._worker.swap(release.name, release.version, model)
+        else:
+            await self._worker.withdraw()
 
     def _report(self) -> None:
         worker, before, self._cpu_seconds = self._worker, self._cpu_seconds, time.process_time()
