@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from poissa.errors import FitError, InputError
+from poissa.errors import InputError
 from poissa.training import Study, fit, train
 from poissa.training.mcmc.sampler import Diagnostics
 from tests.training.mixed.support import JAW, estimates
@@ -50,7 +50,7 @@ def test_laplace_and_mcmc_agree_on_a_small_gp():
     frame = pd.DataFrame({"strain": strain, "days": days})
     laplace, mcmc = (
         fit(frame, response="days", model=name, fitting=SHORT).predict(frame, pmf=True)
-        for name in ("negbin/matern52", "negbin/matern52:mcmc")
+        for name in ("negbin/matern52:gaussian", "negbin/matern52:gaussian:mcmc")
     )
     apart = np.abs(laplace.filter(like="pmf_") - mcmc.filter(like="pmf_")).sum(axis=1) / 2
     assert 0 < apart.mean() < 0.04
@@ -63,7 +63,7 @@ def test_a_run_that_has_not_mixed_is_never_chosen(cohort):
         predictors=("deps_score",),
         models=("negbin/linear:mcmc", "poisson/none"),
         validation={"method": "holdout"},
-        fitting={"mcmc": {"chains": 2, "warmup": 20, "draws": 20}},
+        fitting={"mcmc": {"chains": 2, "warmup": 20, "draws": 20, "doublings": 0}},
     )
     training = train(cohort, study, workers=1)
     assert training.model.name == "poisson/none"
@@ -72,13 +72,11 @@ def test_a_run_that_has_not_mixed_is_never_chosen(cohort):
 
 def test_diagnostics_catch_each_kind_of_failure():
     good = np.random.default_rng(0).standard_normal((4, 500, 2))
-    Diagnostics.of(good, 0).check()
+    assert Diagnostics.of(good, 0).problem is None
     first = (np.arange(4) == 0)[:, None, None]
     for traces in (good + first, good * (1 + 3 * first), np.repeat(good[:, :10], 50, axis=1)):
-        with pytest.raises(FitError, match="not mixed"):
-            Diagnostics.of(traces, 0).check()
-    with pytest.raises(FitError, match="30 of 2000 draws diverged"):
-        Diagnostics.of(good, 30).check()
+        assert "not mixed" in Diagnostics.of(traces, 0).problem
+    assert "30 of 2000 draws diverged" in Diagnostics.of(good, 30).problem
 
 
 def test_a_missing_extra_is_explained(monkeypatch):

@@ -55,4 +55,5 @@ class SamplerSettings(Section):
     warmup: int = Field(default=400, ge=20, le=100_000)
     draws: int = Field(default=600, ge=20, le=100_000)  # of each chain
     target_acceptance: float = Field(default=0.9, ge=0.5, lt=1)
+    doublings: int = Field(default=1, ge=0, le=6)  # of a run that has not mixed
     components: int = Field(default=4, ge=1, le=20)  # that the draws are stored as

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poissa.errors import FitError
 from poissa.model.arrays import Array
 from poissa.model.component import Component
 from poissa.model.terms import Basis, FiniteTerm, Process, consecutive_spans
@@ -45,8 +46,25 @@ def sample_posterior(
         if count and not third.any() and not prior
         else Full(evidence, mode, reach, exact, prior)
     )
+    for _ in range(settings.doublings + 1):
+        sample = _run(target, evidence, mode, settings, rng)
+        if not sample.diagnostics.problem:
+            return sample
+        longer = {"warmup": 2 * settings.warmup, "draws": 2 * settings.draws}
+        careful = {"target_acceptance": (1 + settings.target_acceptance) / 2}
+        settings = settings.model_copy(update=longer | careful)
+    raise FitError(sample.diagnostics.problem)
+
+
+def _run(
+    target: Target,
+    evidence: Evidence,
+    mode: State,
+    settings: SamplerSettings,
+    rng: np.random.Generator,
+) -> Sample:
     chains, divergences = run_chains(target, settings, rng)
-    positions = chains.reshape(-1, chains.shape[2])
+    positions, count = chains.reshape(-1, chains.shape[2]), len(mode.theta)
     theta = positions[:, :count]
 
     # Each component takes the draws of similar θ, and is the Gaussian with their moments.
@@ -65,9 +83,7 @@ def sample_posterior(
         weights.append(draws[:, :width].copy())
     assert watched is not None
     traces = np.hstack([theta, watched]).reshape(*chains.shape[:2], -1)
-    diagnostics = Diagnostics.of(traces, divergences)
-    diagnostics.check()
-    return Sample(tuple(components), theta, tuple(weights), diagnostics)
+    return Sample(tuple(components), theta, tuple(weights), Diagnostics.of(traces, divergences))
 
 
 def _slices(theta: Array, count: int, rng: np.random.Generator) -> list[Array]:

@@ -38,19 +38,22 @@ class Diagnostics:
         size = np.min(list(bulk.effective_draws.values()))
         return cls(figures[0].size, float(r_hat), float(size), divergences)
 
-    def check(self) -> None:
+    @property
+    def problem(self) -> str | None:
+        """Why the run cannot be trusted, if it cannot."""
         mixed = self.r_hat <= MAX_R_HAT and self.effective_draws >= MIN_EFFECTIVE_DRAWS
         if not mixed:
-            raise FitError(
+            return (
                 f"the chains have not mixed: R-hat is {self.r_hat:.3f} (at most {MAX_R_HAT}), "
                 f"with {self.effective_draws:.0f} effective draws (at least "
                 f"{MIN_EFFECTIVE_DRAWS}); raise warmup and draws under [fitting.mcmc]"
             )
         if self.divergences > MAX_DIVERGENT_SHARE * self.draws:
-            raise FitError(
+            return (
                 f"{self.divergences} of {self.draws} draws diverged (at most "
                 f"{MAX_DIVERGENT_SHARE:.0%}); raise target_acceptance under [fitting.mcmc]"
             )
+        return None
 
 
 def load_sampler() -> ModuleType:

@@ -57,12 +57,25 @@ class _Finite(Source[FiniteTerm]):
         return np.asarray(term.variance * (curvature @ self._functions**2))
 
 
-class _ExactProcess(Source[Process]):
-    """The points come first in one Cholesky factor, so the first z are the stored weights."""
+class _Process(Source[Process]):
+    """Its first z are the stored weights."""
+
+    def __init__(self, x: Array, size: int) -> None:
+        self._x, self.size = x, size
+
+    def log_scales(self, term: Process) -> Array:
+        return np.full(self.size, np.log(getattr(term.kernel, "magnitude", 1.0)) / 2)
+
+    def information(self, term: Process, curvature: Array) -> Array:
+        return np.pad(curvature @ term.features(self._x) ** 2, (0, self.size - term.width))
+
+
+class _ExactProcess(_Process):
+    """The points come first in one Cholesky factor with the rows."""
 
     def __init__(self, term: Process, x: Array) -> None:
         self._inputs = np.vstack([term.points, x[:, term.inputs]])
-        self.size = len(self._inputs)
+        super().__init__(x, len(self._inputs))
 
     def values(self, term: Process, z: Array) -> tuple[Array, Backward]:
         covariance, pullback = term.kernel.linearise(self._inputs, self._inputs)
@@ -75,11 +88,12 @@ class _ExactProcess(Source[Process]):
         return root[term.width :] @ z, backward
 
 
-class _SparseProcess(Source[Process]):
+class _SparseProcess(_Process):
     """FITC: the weights, and then each row's own residual."""
 
     def __init__(self, term: Process, x: Array) -> None:
-        self._inputs, self.size = x[:, term.inputs], term.width + len(x)
+        super().__init__(x, term.width + len(x))
+        self._inputs = x[:, term.inputs]
 
     def values(self, term: Process, z: Array) -> tuple[Array, Backward]:
         cross, of_cross = term.kernel.linearise(self._inputs, term.points)

@@ -72,7 +72,9 @@ def _run(
     fitter, trials = Fitter(Design(train, recipes[0].settings, seed)), []
     with threadpool_limits(1):
         for recipe in recipes:
-            started, failure, models = time.thread_time(), None, []
+            # The sampler runs on a thread of its own.
+            clock = time.process_time if recipe.settings.inference == "mcmc" else time.thread_time
+            started, failure, models = clock(), None, []
             log_density = mean_days = np.zeros(0)
             try:
                 model, (log_density, mean_days) = judge(fitter, recipe)
@@ -83,7 +85,7 @@ def _run(
                 failure = str(error)
             except Exception as error:  # its text could quote data, and the others must go on
                 failure = f"an unexpected {type(error).__name__}"
-            seconds = time.thread_time() - started
+            seconds = clock() - started
             trials.append(Trial(recipe, failure, log_density, mean_days, tuple(models), seconds))
     return trials
 
