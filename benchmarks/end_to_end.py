@@ -52,7 +52,6 @@ def through_grpcurl(rest, server):
     request = ["-d", body, server.address, "poissa.v1.AbsenceService/Predict"]
     before = records_counted(server)
     reply = json.loads(subprocess.check_output(["grpcurl", "-plaintext", *request]))
-    print(reply)
     mean = reply["results"][0]["forecast"]["mean_days"]
     counted = records_counted(server) - before
     print(f"grpcurl: {mean:.3f} days; /metrics counted {counted:.0f} record")

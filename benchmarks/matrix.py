@@ -6,7 +6,8 @@ A cli cell is the whole process, CSV to CSV. Any other is one call on a table in
 process of its own; grpc adds the server's CPU time and memory to the client's. Memory is resident
 size, sampled and summed over processes. BLAS gets one thread. `fit` is hurdle-negbin/matern52.
 `train` is the default: in Python on one worker, and as a command on all cores, with report and
-registration. Forecasts come from the model that it chose, and teams have 100 members.
+registration. Forecasts come from the model that it chose, and teams have 100 members, or
+10,000 at 100,000 rows, where a thousand small teams would take minutes.
 """
 
 import multiprocessing

@@ -7,7 +7,7 @@ from benchmarks.common import nhis, resampled
 from poissa.tables import write_table
 from poissa.training.absence_register import simulate_register
 
-MIDDLE_ROWS, TEAM_SIZE = 3000, 100
+MIDDLE_ROWS = 3000
 SIZES = ("541", "13k", "100k")
 KINDS = ("nhis", "nhanes", "5-predictors", "100-predictors", "categories", "missing")
 
@@ -58,7 +58,8 @@ def _with_categories(frame, data, rng):
 
 def write_teams(table, folder):
     """The last team takes the remainder, so that none is too small to forecast."""
-    team = np.minimum(np.arange(len(table)) // TEAM_SIZE, len(table) // TEAM_SIZE - 1)
+    size = 100 if len(table) < 100_000 else 10_000
+    team = np.minimum(np.arange(len(table)) // size, len(table) // size - 1)
     write_table(table.assign(team=team), folder / "teams.csv")
 
 

@@ -5,13 +5,14 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from itertools import count
 from threading import Event, Thread
 from typing import NamedTuple
 
 import psutil
 
 POISSA = [sys.executable, "-m", "poissa"]
-_SAMPLE_SECONDS = 0.05
+_SAMPLE_SECONDS, _SAMPLES_PER_CENSUS = 0.05, 10  # finding the children is the slow part
 
 
 class Usage(NamedTuple):
@@ -20,7 +21,7 @@ class Usage(NamedTuple):
     megabytes: float
 
     def __str__(self):
-        return f"{self.wall:.1f} s, {self.cpu:.1f} CPU s, {self.megabytes:.0f} MB"
+        return f"{self.wall:.2f} s, {self.cpu:.2f} CPU s, {self.megabytes:.0f} MB"
 
 
 def timed(work):
@@ -33,13 +34,14 @@ def timed(work):
 @contextmanager
 def sampling_memory(*pids):
     """A list that fills with the resident MB of these processes and their children, summed."""
-    samples, done = [0.0], Event()
+    samples, done, parents = [0.0], Event(), [psutil.Process(pid) for pid in pids]
 
     def sample():
-        while True:
+        family = parents
+        for turn in count():
             with suppress(psutil.Error):
-                parents = [psutil.Process(pid) for pid in pids]
-                family = parents + [c for p in parents for c in p.children(recursive=True)]
+                if turn % _SAMPLES_PER_CENSUS == 0:
+                    family = parents + [c for p in parents for c in p.children(recursive=True)]
                 samples.append(sum(member.memory_info().rss for member in family) / 1e6)
             if done.wait(_SAMPLE_SECONDS):
                 return
