@@ -87,9 +87,43 @@ def test_hurdles_share_their_zero_part(cohort):
 
 
 def test_a_part_with_few_people_is_not_fitted(cohort):
-    rare = cohort.assign(absence_days=np.where(cohort.index < 9, 5, 0))
+    few_long = cohort.assign(absence_days=np.where(cohort.index < 9, 50, cohort.index % 5))
     with pytest.raises(FitError, match="fewer than 10 people"):
-        fit(rare, model="hurdle-negbin/linear", **COLUMNS)
+        fit(few_long, model="three-part/linear", **COLUMNS)
+
+
+@pytest.mark.parametrize(("name", "usual"), [("negbin/linear", 0), ("bernoulli/linear", 1)])
+def test_a_response_that_sets_few_people_apart_is_refused(cohort, name, usual):
+    days = np.where(cohort.index < 9, 1 - usual, usual)
+    with pytest.raises(InputError, match="would describe those few"):
+        fit(cohort.assign(absence_days=days), model=name, **COLUMNS)
+
+
+@pytest.mark.parametrize(("differing", "used"), [(0, True), (1, False), (9, False), (15, True)])
+def test_a_near_copy_of_a_predictor_is_not_learned(cohort, caplog, differing, used):
+    nights = cohort.index % 3 == 0
+    frame = cohort.assign(nights=nights, shifts=nights ^ (cohort.index < differing))
+    model = fit(frame, model="negbin/linear", **COLUMNS)
+    learned = {model.questionnaire.names[at] for at in model.encoding.question}
+    assert set(model.questionnaire.names) - learned == (set() if used else {"shifts"})
+    assert ("shifts has no effect" in caplog.text) != used
+
+
+def test_a_level_too_rare_to_learn_is_listed_as_missing(cohort, caplog):
+    levels = {"work_status": {"levels": ["clerical", "specialist", "manager", "trainee"]}}
+    model = fit(cohort, model="negbin/linear", columns=levels, **COLUMNS)
+    assert "trainee has fewer than 10 people" in caplog.text
+    assert (
+        model.predict(cohort.dropna()[:1].assign(work_status="trainee")).missing.item()
+        == "work_status"
+    )
+
+
+def test_the_preset_sets_the_priors_of_a_single_fit(cohort):
+    settings = {"priors": "log-gaussian", "warp_skewed": False}
+    preset = fit(cohort, model="negbin/linear", preset="thesis", **COLUMNS)
+    spelled_out = fit(cohort, model="negbin/linear", fitting=settings, **COLUMNS)
+    assert preset.components[0].mean == pytest.approx(spelled_out.components[0].mean)
 
 
 def test_a_model_of_any_absence_claims_no_days(cohort):

@@ -1,7 +1,7 @@
 """A fitted model: all that is needed to forecast, and nothing about any one person."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,8 @@ class Model:
         return table
 
     def forecast(self, answers: Answers, request: Request) -> Forecasts:
+        # A level too rare to learn from is integrated over, so it is listed as missing too.
+        answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
         forecasts = Forecasts(self.questionnaire, answers, request)
         for rows, batch in self.batches(answers):
             effects = self._effects.of(batch) if request.effects else None

@@ -105,3 +105,20 @@ def test_effects_are_believed_in_a_cohort_that_has_them_and_doubted_in_noise(coh
     )
     assert real > 0.999
     assert np.mean(np.array(noise) > 0.95) <= 0.1
+
+
+def test_an_uncommon_answer_is_compared_but_gets_no_curve():
+    rows = np.arange(25_000)
+    frame = pd.DataFrame(
+        {"y": rows % 4 + 30 * (rows < 12), "rare": np.where(rows < 12, "yes", "no")}
+    )
+    frame["dose"] = np.where(rows % 1500 == 20, rows % 7 + rows / 5000, np.nan)
+    model, data = analysed(frame, "negbin/linear", response="y")
+    for seed in range(3):
+        found = {
+            c.question: c
+            for c in average_comparisons(model, data, seed).summaries
+            if c.outcome == "days"
+        }
+        assert found["rare"].low95 > 10
+    assert {curve.question for curve in response_curves(model, data)} == {"rare"}

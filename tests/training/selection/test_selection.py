@@ -48,6 +48,27 @@ def test_the_latest_period_is_held_out(panel):
         )
 
 
+def test_named_seasons_are_not_sorted_as_text(panel):
+    seasons = np.where(panel.year > 2024, "2025-autumn", "2025-spring")
+    with pytest.raises(InputError, match="start with the year"):
+        splits_of(panel.assign(year=seasons), method="latest", column="year")
+    assert (
+        splits_of(
+            panel.assign(year="2025-Q" + (panel.year % 10 - 3).astype(str)),
+            method="latest",
+            column="year",
+        )[0].test[0]
+        == 800
+    )
+
+
+def test_leave_one_out_does_not_learn_from_the_same_person(cohort):
+    noise = cohort[:60].assign(absence_days=cohort.absence_days[60:120].to_numpy())
+    study = Study(**COLUMNS, models=("negbin/matern52",), validation={"method": "loo", "folds": 2})
+    training = train(pd.concat([noise] * 5, ignore_index=True), study, workers=1)
+    assert max(row.gain for row in training.loo_leaderboard) < 0.15
+
+
 def test_stacking_finds_the_weights_of_a_true_mixture():
     rng = np.random.default_rng(0)
     y = rng.normal(np.where(rng.random(4000) < 0.3, -2, 2))

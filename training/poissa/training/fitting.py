@@ -18,9 +18,11 @@ from poissa.model.exposure import exposure_offset
 from poissa.model.families import Family, Likelihood, Part
 from poissa.model.families.bernoulli import Bernoulli
 from poissa.model.latents import Latents
+from poissa.model.privacy import MIN_PEOPLE, count_people
 from poissa.model.terms import consecutive_spans
 from poissa.training.data.dataset import Dataset, make_dataset
 from poissa.training.data.design import Design
+from poissa.training.data.encode import encoding_notes
 from poissa.training.dirichlet.candidate import fit_dirichlet
 from poissa.training.family_estimates import family_estimates
 from poissa.training.mcmc.sampler import load_sampler
@@ -28,6 +30,7 @@ from poissa.training.mixed.columns import with_dependence, without_group_columns
 from poissa.training.part_estimates import across_imputations
 from poissa.training.part_fit import PartFit, fit_part
 from poissa.training.recipe import DIRICHLET, Recipe, parse_recipe
+from poissa.training.selection.candidates import with_preset
 from poissa.training.spread import with_spread
 from poissa.training.structures import build_structure
 from poissa.training.study import Study, make_study
@@ -170,6 +173,12 @@ def dataset_for(frame: pd.DataFrame, study: Study, recipes: list[Recipe]) -> Dat
             )
     plain = without_group_columns(study)
     data = make_dataset(frame, plain, any_only=any_only, continuous=continuous)
+    sides = [data.y > 0] * (not continuous) + [data.y == 0] * any_only
+    if any(count_people(data.people[side]) < MIN_PEOPLE for side in sides):
+        raise InputError(
+            f"column {study.response}: at least {MIN_PEOPLE} people must have some absence"
+            f"{' and as many none' if any_only else ''}, or the model would describe those few"
+        )
     return with_dependence(data, frame, study)
 
 
@@ -184,10 +193,13 @@ def fit(
 
     `settings` are those of the study file: response, id, exposure, predictors, fitting, ...
     """
-    study = study.updated(**settings) if study else make_study({}, **settings)
+    if settings.get("prune"):
+        raise InputError("prune compares two models, so it needs poissa.training.train")
+    study = with_preset(study.updated(**settings) if study else make_study({}, **settings))
     recipe = parse_recipe(model, study.fitting)
     data = dataset_for(frame, study, [recipe])
-    for note in data.notes:
-        logging.getLogger("poissa").warning(note)
     with threadpool_limits(1):
-        return Fitter(Design(data, study.fitting, study.seed)).fit(recipe).model
+        design = Design(data, study.fitting, study.seed)
+        for note in (*data.notes, *encoding_notes(data, design.encoding)):
+            logging.getLogger("poissa").warning(note)
+        return Fitter(design).fit(recipe).model

@@ -23,6 +23,7 @@ from poissa.training.analysis.variables import (
 )
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
+from poissa.training.data.encode import encoding_notes
 from poissa.training.fitting import Fitter, dataset_for
 from poissa.training.recipe import Recipe
 from poissa.training.selection import candidates
@@ -78,6 +79,9 @@ def train(
         recipes = candidates.over_groups(recipes, study, data.questionnaire)
     sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
     splits, method = make_splits(sample, frame, study.validation, study.seed)
+    fitter = Fitter(Design(data, study.fitting, study.seed))
+    with threadpool_limits(1):
+        data = replace(data, notes=data.notes + encoding_notes(data, fitter.design.encoding))
     if on_data:
         on_data(data)
     baseline = candidates.baseline_recipe(study, recipes[0])
@@ -101,12 +105,15 @@ def train(
             if study.prune:
                 best = Contest(trials, found[0], sample, splits, 1).members[0][0].recipe
                 trials = trials + run_trials([_pruned(best)], sample, splits, study.seed, pool)
-        fitter = Fitter(Design(data, study.fitting, study.seed))
         model, contest = _fit_choice(fitter, trials, found[0], sample, splits, stacking)
 
-        on_sample = fitter if sample is data else Fitter(Design(sample, study.fitting, study.seed))
+        on_sample = (
+            fitter
+            if len(sample) == len(data)
+            else Fitter(Design(sample, study.fitting, study.seed))
+        )
         any_effect = sum(w * chance_of_any_effect(on_sample, t.recipe) for t, w in contest.members)
-        explain = partial(_explain, data=sample, seed=study.seed, any_effect=any_effect)
+        explain = partial(_explain, data=data, seed=study.seed, any_effect=any_effect)
         explanation, pruned = explain(model), None
         model = explanation.model
         if study.prune:
@@ -134,7 +141,11 @@ def _leave_one_out(
     recipes: list[Recipe], baseline: Recipe, data: Dataset, study: Study, pool: Pool
 ) -> tuple[Recipe, tuple[Standing, ...]]:
     """The candidate with the largest LOO MLPD, as in the thesis, and all their standings."""
-    data = data.sample(_LOO_ROWS, np.random.default_rng(study.seed))
+    # One row of each person: their other rows would give the left-out one away.
+    rng = np.random.default_rng(study.seed)
+    order = rng.permutation(len(data))
+    rows = np.sort(order[np.unique(data.people[order], return_index=True)[1]])
+    data = data.take(rows).sample(_LOO_ROWS, rng)
     reference, *trials = run_leave_one_out([baseline, *recipes], data, study.seed, pool)
     everyone = [Split(np.arange(len(data)), np.arange(len(data)))]
     sound = [trial for trial in trials if not trial.failure] or trials

@@ -15,6 +15,7 @@ from poissa.model.privacy import coarsen
 from poissa.model.summary import Comparison
 from poissa.training.analysis.draws import OutcomeDraws, inputs_with, learned_levels
 from poissa.training.data.dataset import Dataset
+from poissa.training.study import MAX_LEVELS
 
 _ORIGINS, _PARTNERS, _CLASSES = 250, 2000, 8
 
@@ -27,8 +28,7 @@ class ComparisonDraws:
 
 def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> ComparisonDraws:
     sampler = OutcomeDraws(model, seed)
-    chosen = np.random.default_rng(seed).permutation(len(data))[:_PARTNERS]
-    codes = model.encoding.known_codes(data.answers.codes[chosen])
+    codes = model.encoding.known_codes(data.answers.codes[_sample_rows(data, seed)])
     x, precision = model.encoding.impute(codes), model.encoding.precision
     pulled = x @ precision
     distances = _squared_distances(x @ np.linalg.cholesky(precision))
@@ -59,6 +59,18 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
                 summaries.append(Comparison(question.name, level, outcome, *figures))
                 draws.append(sample)
     return ComparisonDraws(tuple(summaries), np.array(draws))
+
+
+def _sample_rows(data: Dataset, seed: int) -> Array:
+    """Random rows, followed by a few with each level, or with any variation, that those lack."""
+    order = np.random.default_rng(seed).permutation(len(data))
+    chosen = [order[:_PARTNERS]]
+    for question, codes in zip(data.questionnaire.questions, data.answers.codes.T, strict=True):
+        seen = np.unique(codes[chosen[0]])
+        if np.count_nonzero(~np.isnan(seen)) < max(len(question.levels), 2):
+            unseen = np.flatnonzero(~np.isin(codes, seen) & ~np.isnan(codes))
+            chosen.append(unseen[np.unique(codes[unseen], return_index=True)[1][:MAX_LEVELS]])
+    return np.concatenate(chosen)
 
 
 def _squared_distances(x: Array) -> Array:

@@ -30,6 +30,8 @@ def response_curves(model: Model, data: Dataset, seed: int = 0) -> tuple[Curve, 
     for at in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
         question = model.questionnaire.questions[at]
         codes = learned_levels(model, at) if question.levels else _grid(data, at)
+        if not len(codes):
+            continue
         levels = tuple(question.levels[int(code)] for code in codes) if question.levels else ()
         draws = sampler.at(inputs_with(model, average, at, codes))[:, 0]
         for outcome, sample in zip(sampler.outcomes, draws, strict=True):
@@ -46,6 +48,8 @@ def _grid(data: Dataset, question: int) -> Array:
     people = data.people[~np.isnan(codes)]
     totals, rows = np.bincount(people, codes[~np.isnan(codes)]), np.bincount(people)
     means = np.sort(totals[rows > 0] / rows[rows > 0])
+    if len(means) < 2 * MIN_PEOPLE:
+        return np.zeros(0)
     outermost = max(MIN_PEOPLE, len(means) // 100)
     low, high = means[:outermost].mean(), means[-outermost:].mean()
     return np.linspace(coarsen(low, high - low), coarsen(high, high - low), _GRID)

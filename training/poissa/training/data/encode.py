@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, solve_triangular
 
 from poissa.model.arrays import Array
 from poissa.model.encoding import GROUP, VALUE, Encoding, find_gaps
@@ -30,11 +30,25 @@ def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
     )
 
 
-def _of_predictors(data: Dataset, settings: FittingSettings) -> Encoding:
+def encoding_notes(data: Dataset, encoding: Encoding) -> tuple[str, ...]:
+    """Tells the analyst which answers the model could not learn from."""
+    few, notes = f"fewer than {MIN_PEOPLE} people", []
+    for at, question in enumerate(data.questionnaire.questions):
+        rare = [question.levels[level] for own, level in encoding.unlearned if own == at]
+        if at not in encoding.question:
+            notes.append(f"{question.name} has no effect: it sets {few} apart.")
+        elif rare:
+            notes.append(f"{question.name}: {', '.join(rare)} has {few}, and counts as missing.")
+    return tuple(notes)
+
+
+def _of_predictors(
+    data: Dataset, settings: FittingSettings, dropped: tuple[int, ...] = ()
+) -> Encoding:
     questions, codes = data.questionnaire.questions, data.answers.codes
     inputs, unlearned = [], []
     for at, question in enumerate(questions):
-        if at in data.dependence.group_questions:
+        if at in (*data.dependence.group_questions, *dropped):
             continue
         levels, rare = _learnable_inputs(question, codes[:, at], data.people)
         inputs += [(at, level) for level in levels]
@@ -66,7 +80,27 @@ def _of_predictors(data: Dataset, settings: FittingSettings) -> Encoding:
         # Then any two levels of a category lie 1 apart, as a binary item's do.
         scale[level != VALUE] = np.sqrt(2)
     precision = np.linalg.inv(covariance) * np.outer(scale / spread, scale / spread)
-    return replace(plain, centre=centre + spread * mean, scale=scale, precision=precision)
+    encoding = replace(plain, centre=centre + spread * mean, scale=scale, precision=precision)
+    revealing = _first_revealing_input(encoding.impute(codes) * (scale / spread), data.people)
+    if revealing is None:
+        return encoding
+    return _of_predictors(data, settings, (*dropped, int(source[revealing])))
+
+
+def _first_revealing_input(x: Array, people: Array) -> int | None:
+    """An input that the earlier ones give for all but a few people, such as a near copy of one.
+
+    Its covariances, less theirs, would be those few people's answers. `x` is standardised.
+    """
+    n, d = x.shape
+    # The Cholesky factor takes from each column what the earlier ones explain.
+    factor = np.linalg.cholesky(x.T @ x + 1e-9 * n * np.eye(d))
+    residuals = np.abs(solve_triangular(factor, x.T, lower=True)) * factor.diagonal()[:, None]
+    # With too few rows to spare, every residual is concentrated.
+    for at, own in enumerate(residuals[: max(n - 3 * MIN_PEOPLE, 0)]):
+        if own.max() > 0.5 and count_people(people[own > 0.2 * own.max()]) < MIN_PEOPLE:
+            return at
+    return None
 
 
 def _learnable_inputs(

@@ -13,6 +13,8 @@ from poissa.training.data.dataset import Dataset
 from poissa.training.data.identifiers import number_people
 from poissa.training.study import ValidationSettings
 
+_SORTABLE = r"(?i)\d{4}([-/.:T ]{0,2}[QHWM]?\d+)*"
+
 
 @dataclass(frozen=True)
 class Split:
@@ -65,7 +67,7 @@ def _latest(periods: pd.Series) -> Array:
     if periods.dtype.kind not in "iufM":
         periods = periods.astype(str)
         # Only text that starts with the year and pads its parts sorts in time order.
-        if not periods.str.match(r"\d{4}").all() or periods.str.len().nunique() > 1:
+        if not periods.str.fullmatch(_SORTABLE).all() or periods.str.len().nunique() > 1:
             raise InputError(
                 f"column {periods.name}: periods must be numbers or start with the year, "
                 "as 2026, 2026-Q1 or 2026-01-31 do"
