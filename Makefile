@@ -44,7 +44,7 @@ BENCH := $(RUN) python -m benchmarks
 DATA_FOLDER = "$(or $(DATA),$(error give DATA=folder, with the NHIS and NHANES files))"
 PEERS := .tools/peers
 FITTING_PEERS := --peers $(PEERS)/fitting/bin/python
-BENCHES := bench-matrix bench-fit bench-glm bench-quality bench-end-to-end bench-serving
+BENCHES := bench-matrix bench-fit bench-glm bench-mixed bench-quality bench-end-to-end bench-serving
 
 .PHONY: bench bench-peers $(BENCHES)
 
@@ -63,6 +63,9 @@ bench-fit: $(PEERS)/fitting/ready
 
 bench-glm: $(PEERS)/fitting/ready
 	$(BENCH).glm_speed $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
+
+bench-mixed: | $(UV)
+	$(BENCH).mixed_models $(DATA_FOLDER) speed
 
 bench-quality: $(PEERS)/fitting/ready
 	$(BENCH).quality $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
