@@ -6,8 +6,6 @@ Its mode is Firth's (1993) estimate for canonical links, and stays finite under 
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.optimize import minimize
 
 from poissa.errors import FitError
 from poissa.model.arrays import Array, row_dots
@@ -21,6 +19,8 @@ class Jeffreys:
     """For one latent, at given parameters of the family. Days past `max_days` are one class."""
 
     def __init__(self, likelihood: Likelihood, x: Array, max_days: int) -> None:
+        from scipy.interpolate import CubicSpline  # slow to import, and seldom needed
+
         below, above = (likelihood.probabilities(_GRID + s, max_days) for s in (-_STEP, _STEP))
         pmf, slope = (below + above) / 2, (above - below) / (2 * _STEP)
         information = (slope**2 / pmf).sum(axis=1)
@@ -43,6 +43,8 @@ def at_jeffreys_mode(
     flat: Component, prior: Jeffreys, x: Array, y: Array, offset: Array
 ) -> Component:
     """A fit under a flat prior, moved to the mode under Jeffreys' and given the curvature there."""
+    from scipy.optimize import minimize  # slow to import, and seldom needed
+
     likelihood, features = flat.family, flat.bases[0].features(x)[0]
     assert isinstance(likelihood, Likelihood)
     whitened, triangle = np.linalg.qr(features)
