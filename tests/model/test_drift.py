@@ -30,6 +30,7 @@ def test_every_bin_holds_ten_people(seed, rows, repeats, kind, gaps):
     values[rng.random(rows) < gaps] = np.nan
     bins = _bins(values, people, CATEGORY if kind == "category" else NUMBER)
     found = bins.assign(values)
+    assert np.array_equal(bins.count(np.tile(values, 50)), 50 * bins.count(values))
     if len(bins) > 1:
         assert min(len(set(people[found == at])) for at in range(len(bins))) >= 10
         counts = bins.count(values)[:-1]
@@ -52,6 +53,12 @@ def test_rare_and_unseen_levels_share_a_bin():
     values = np.repeat([3.0, 0, 1, 2], [50, 30, 12, 4])
     bins = _bins(values, np.arange(96), CATEGORY)
     assert bins.assign(np.array([3, 0, 1, 2, 9, np.nan])).tolist() == [0, 1, 2, 2, 2, 3]
+
+
+def test_a_few_unordered_levels_are_counted_in_their_bins():
+    values = np.repeat([3.0, 0, 1, 2, np.nan], [50, 30, 12, 4, 7])
+    bins = _bins(values, np.arange(103), Question("x", "categorical", tuple("abcde")))
+    assert bins.count(np.tile(values, 100)).tolist() == [5000, 3000, 1600, 700]
 
 
 def test_the_stored_reference_matches_training_and_shows_a_shift(model, cohort, tmp_path):

@@ -104,3 +104,11 @@ def test_a_mixture_forecasts_the_weighted_mean_of_its_components(model, cohort):
 def test_impossible_summaries_are_refused(model, cohort, asked):
     with pytest.raises(InputError, match=next(iter(asked))):
         model.predict(cohort[:1], **asked)
+
+
+@pytest.mark.parametrize("missing", [0, 0.3])
+def test_asking_for_effects_leaves_the_forecast_as_it_is(model, missing):
+    few = simulate_cohort(5, seed=4, missing=missing)
+    plain = model.predict(few, pmf=True)
+    both = model.predict(few, pmf=True, effects=True)
+    pd.testing.assert_frame_equal(both[plain.columns], plain, atol=1e-9, rtol=0)

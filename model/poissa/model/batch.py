@@ -11,6 +11,8 @@ from poissa.model.families import Family
 from poissa.model.latents import Latents
 from poissa.model.questionnaire import Questionnaire
 
+_NONE = np.zeros(0, dtype=int)
+
 
 class Batch:
     def __init__(self, questionnaire: Questionnaire, encoding: Encoding, answers: Answers) -> None:
@@ -25,7 +27,8 @@ class Batch:
                 self.cap = np.minimum(np.ceil(answers.exposure), self.max_days).astype(np.intp)
 
         # A complete record is its own single node; one with gaps has several.
-        self._nodes, self._owners, self._sizes = self.x, *np.zeros((2, 0), dtype=int)
+        self._nodes, self._owners, self._sizes = self.x, _NONE, _NONE
+        self._known: dict[Component, Latents] = {}
         missing = np.isnan(self.x)
         if missing.any():
             owners = [np.flatnonzero(~missing.any(axis=1))]
@@ -43,6 +46,8 @@ class Batch:
 
     def latents(self, component: Component) -> Latents:
         """Each record's latents at the reference exposure, its missing answers integrated out."""
+        if component in self._known:
+            return self._known[component]
         at_nodes = component.latents(self._nodes)
         if not len(self._owners):
             return at_nodes
@@ -53,6 +58,16 @@ class Batch:
         second = at_nodes.covariance + spread[:, None] * spread
         covariance = np.add.reduceat(second, starts, axis=-1) / self._sizes
         return Latents(mean, covariance).take(np.argsort(self._owners))
+
+    def latents_with_changes(
+        self, component: Component, rows: slice, changed: Array, origin: Array
+    ) -> tuple[Latents, Array]:
+        """The component's, at x[rows]. If that is all that `latents` needs, it is kept for it."""
+        x = self.x[rows]
+        latents, cross = component.latents_with_changes(x, changed, origin)
+        if len(x) == len(self._nodes):
+            self._known[component] = latents.take(slice(len(x)))
+        return latents, cross
 
     def exposed(self, family: Family, latents: Latents, rows: Array | None = None) -> Latents:
         """The latents at the exposure of each record, or of the records `rows`."""

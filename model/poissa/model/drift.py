@@ -43,7 +43,16 @@ class Bins:
 
     def count(self, values: Array) -> Array:
         """(len(self) + 1,) values in each bin, and last the missing ones."""
-        return np.bincount(self.assign(values), minlength=len(self) + 1)
+        if len(values) < 2000 or len(self.of_level) > 2 * MAX_BINS:
+            return np.bincount(self.assign(values), minlength=len(self) + 1)
+        # A few comparisons with a long column are far quicker than a search for each value.
+        edges = np.arange(len(self.of_level) - 1) + 0.5 if len(self.of_level) else self.edges
+        values = np.ascontiguousarray(values)
+        at_most = [int(np.count_nonzero(values <= edge)) for edge in (*edges, np.inf)]
+        classes = self.of_level if len(self.of_level) else np.arange(len(self))
+        return np.bincount([*classes, len(self)], np.diff([0, *at_most, len(values)])).astype(
+            np.intp
+        )
 
 
 @stored("drift")

@@ -27,12 +27,13 @@ class Effects:
         self._reference_x = np.nan_to_num(encoding.encode(reference[None])[0])
         self._inputs_of = encoding.question == np.arange(len(reference))[:, None]
         self._learned = self._inputs_of.any(axis=1)
-        design = _design(2 * max(len(component.bases) for component in components) + 1)
+        design = _design(2 * max(len(component.bases) for component in components) + 1).copy()
         # The last dimension deals the nodes out to the components, in proportion to weight.
         limits = np.cumsum([component.weight for component in components])[:-1]
         owner = np.searchsorted(limits, (design[-1].argsort().argsort() + 0.5) / _NODES)
+        design[-1] = 1  # from here on it carries the means
         self._shares = [
-            (component, design[: 2 * len(component.bases), owner == at])
+            (component, design[[*range(2 * len(component.bases)), -1]][:, owner == at])
             for at, component in enumerate(components)
         ]
 
@@ -42,7 +43,7 @@ class Effects:
         effects[batch.codes == self._reference] = 0.0
         differs = (np.abs(batch.codes - self._reference) > 0) & self._learned
         for rows in blocks(len(batch), max(1, 800 // max(1, batch.codes.shape[1]))):
-            origin, question = np.nonzero(differs[rows])
+            origin, question = differs[rows].nonzero()
             if len(origin):
                 effects[origin + rows.start, question] = self._compare(
                     batch, rows, origin, question
@@ -58,7 +59,7 @@ class Effects:
         mean, draws = np.zeros((2, len(origin))), []
         for component, nodes in self._shares:
             family = component.family
-            latents, cross = component.latents_with_changes(x, changed, origin)
+            latents, cross = batch.latents_with_changes(component, rows, changed, origin)
             latents = batch.exposed(family, latents, records)
             expected = family.expected_outcomes(latents, batch.max_days, cap)
             mean += component.weight * (expected[:, origin] - expected[:, n:])
@@ -88,7 +89,7 @@ class Effects:
 def _paired_draws(own: Latents, reference: Latents, cross: Array, nodes: Array) -> Array:
     """(L, 2, m, nodes) joint draws of the latents with the own and with the reference answer.
 
-    The first dimensions of the nodes, which are the most even, drive the difference.
+    The first dimensions of the nodes, which are the most even, drive the difference. The last is 1.
     """
     count, pairs = own.mean.shape
     joint = np.empty((2 * count, 2 * count, pairs))
@@ -97,12 +98,12 @@ def _paired_draws(own: Latents, reference: Latents, cross: Array, nodes: Array) 
     joint[count:, :count] = with_own.swapaxes(0, 1)
     joint[:count, count:] = with_own
     joint[count:, count:] = own.covariance
-    root = np.linalg.cholesky(joint.transpose(2, 0, 1) + 1e-10 * np.eye(2 * count))
-    root = root.transpose(1, 0, 2)
+    joint.reshape(-1, pairs)[:: 2 * count + 1] += 1e-10  # the diagonal
+    root = np.linalg.cholesky(joint.transpose(2, 0, 1)).transpose(1, 0, 2)
     affine = np.empty((count, 2, pairs, 2 * count + 1))
     affine[:, 0, :, :-1], affine[:, 1, :, :-1] = root[count:], root[count:] - root[:count]
     affine[:, 0, :, -1], affine[:, 1, :, -1] = own.mean, reference.mean
-    draws = affine.reshape(-1, 2 * count + 1) @ np.vstack([nodes, np.ones(nodes.shape[1])])
+    draws = affine.reshape(-1, 2 * count + 1) @ nodes
     return np.asarray(draws.reshape(count, 2, pairs, nodes.shape[1]))
 
 

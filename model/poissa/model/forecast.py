@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from poissa.model.effects import EFFECT_FIELDS
 from poissa.model.questionnaire import Flag, Questionnaire
 
 MAX_SUMMARIES = 400
+_TEXT = pd.StringDtype(na_value=np.nan)
+_EMPTY = pa.scalar("", pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,11 @@ class Forecasts:
 
     def __init__(self, questionnaire: Questionnaire, answers: Answers, request: Request) -> None:
         self.questionnaire, self.answers, self.request = questionnaire, answers, request
-        n, days = len(answers), np.arange(questionnaire.response.max_days + 1.0)
-        # Moments and tail probabilities are all linear in the pmf: one product gives them.
-        tails = days >= np.array([1, *request.thresholds])[:, None]
-        self._functionals = np.vstack([days, days**2, tails])
+        n, max_days = len(answers), questionnaire.response.max_days
+        self._functionals = _functionals(max_days, tuple(request.thresholds))
         self._linear = np.full((len(self._functionals), n), np.nan)
         self.quantiles = np.full((n, len(request.quantiles)), np.nan)
-        self.pmf = np.full((n, len(days)), np.nan) if request.pmf else None
+        self.pmf = np.full((n, max_days + 1), np.nan) if request.pmf else None
         shape = (n, len(questionnaire.questions), len(EFFECT_FIELDS))
         self.effects = np.full(shape, np.nan) if request.effects else None
 
@@ -74,7 +75,8 @@ class Forecasts:
         if self.pmf is not None:
             self.pmf[rows] = pmf
         if self.effects is not None and effects is not None:
-            effects[..., :3] = self._unless_any_only(effects[..., :3])
+            if self.questionnaire.response.any_only:
+                effects[..., :3] = np.nan
             self.effects[rows] = effects
 
     def to_frame(self) -> pd.DataFrame:
@@ -101,18 +103,25 @@ class Forecasts:
         table = pd.DataFrame(np.column_stack(numbers), columns=labels, copy=False)
         if not table.columns.is_unique:
             table = table.loc[:, ~table.columns.duplicated()]
-        return pd.concat([table, pd.DataFrame(texts)], axis=1)
+        return pd.concat([table, pd.DataFrame(texts, index=table.index, copy=False)], axis=1)
 
     def _unless_any_only(self, days: Array) -> Array:
         return np.full(days.shape, np.nan) if self.questionnaire.response.any_only else days
 
 
+@lru_cache(maxsize=8)
+def _functionals(max_days: int, thresholds: tuple[int, ...]) -> Array:
+    """Moments and tail probabilities are all linear in the pmf: one product gives them."""
+    days = np.arange(max_days + 1.0)
+    return np.vstack([days, days**2, days >= np.array([1, *thresholds])[:, None]])
+
+
 def quantiles_of(pmf: Array, levels: Sequence[float]) -> Array:
     """(n, levels) the fewest days whose cumulative probability reaches each level."""
     # Most quantiles lie in the first month, which spares summing the whole year.
-    cdf = np.cumsum(pmf[:, :32], axis=1)
+    cdf = pmf[:, :32].cumsum(axis=1)
     found = _count_below(cdf, levels)
-    later = np.flatnonzero(cdf[:, -1] < max(levels, default=0))
+    (later,) = (cdf[:, -1] < max(levels, default=0)).nonzero()
     if len(later):
         found[later] = _count_below(np.cumsum(pmf[later, :-1], axis=1), levels)
     return found
@@ -124,6 +133,8 @@ def _count_below(cdf: Array, levels: Sequence[float]) -> Array:
 
 def _list_names(marked: Array, names: Sequence[str]) -> Any:
     rows = np.flatnonzero(marked.any(axis=1))
+    if not len(rows):
+        return _sparse_text(len(marked), rows, [])
     record, question = np.nonzero(marked[rows])
     lists = pa.ListArray.from_arrays(
         np.searchsorted(record, np.arange(len(rows) + 1)),
@@ -134,7 +145,9 @@ def _list_names(marked: Array, names: Sequence[str]) -> Any:
 
 def _sparse_text(count: int, rows: Any, texts: Any) -> Any:
     """A text column that is empty but for some rows."""
+    if not len(rows):
+        return pd.array(pa.repeat(_EMPTY, count), dtype=_TEXT)
     position = np.zeros(count, dtype=np.intp)
     position[rows] = np.arange(1, len(rows) + 1)
     choices = pa.concat_arrays([pa.array([""]), pa.array(texts, pa.string())])
-    return pd.array(choices.take(position), dtype="str")
+    return pd.array(choices.take(position), dtype=_TEXT)

@@ -1,7 +1,8 @@
 """A pmf tabulated over a grid of latent values, so that a forecast is one sparse product."""
 
 from collections.abc import Callable
-from functools import cached_property
+from copy import copy
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,6 +24,12 @@ def gather_tail(pmf: Array) -> Array:
     return pmf
 
 
+@lru_cache(maxsize=256)
+def _empty_rule(count: int) -> csr_array:
+    """To be copied and filled: the constructor's checks cost more than a small product."""
+    return csr_array((count, len(_GRID)))
+
+
 class Table:
     def __init__(self, probabilities: Callable[[Array], Array], max_days: int) -> None:
         self._probabilities = probabilities
@@ -36,28 +43,30 @@ class Table:
         The rule converges geometrically once its step is below both sd and `max_step`, so each
         record takes every few grid rows, about 15 in all, and all weights are positive.
         """
-        centre = np.clip((mean - _LOWEST) / _STEP, 0, len(_GRID) - 1)
-        spread = np.clip(sd / _STEP, 0.7, _WIDEST / _STEP)
+        centre = ((mean - _LOWEST) / _STEP).clip(0.0, len(_GRID) - 1.0)
+        spread = (sd / _STEP).clip(0.7, _WIDEST / _STEP)
         stride = np.maximum(np.minimum(spread, max_step / _STEP).astype(np.intp), 1)
         reach = (_REACH * spread / stride).astype(np.intp) + 1
         sizes = 2 * reach + 1
-        ends = np.cumsum(sizes)
-        owner = np.repeat(np.arange(len(mean)), sizes)
+        bounds = np.zeros(len(mean) + 1, dtype=np.intp)
+        ends = sizes.cumsum(out=bounds[1:])
+        owner = np.arange(len(mean)).repeat(sizes)
         first = np.rint(centre).astype(np.intp) - (ends - sizes + reach) * stride
         rows = first[owner] + np.arange(len(owner)) * stride[owner]
         weights = np.exp(-0.5 * ((rows - centre[owner]) / spread[owner]) ** 2)
         weights /= np.bincount(owner, weights)[owner]
-        np.clip(rows, 0, len(_GRID) - 1, out=rows)
+        rows = np.minimum(np.maximum(rows, 0), len(_GRID) - 1)
         if self._unfilled:
             self._fill(int(rows.min()), int(rows.max()))
-        rule = (weights, rows, np.concatenate([[0], ends]))
-        return np.asarray(csr_array(rule, shape=(len(mean), len(_GRID))) @ self._rows)
+        rule = copy(_empty_rule(len(mean)))
+        rule.data, rule.indices, rule.indptr = weights, rows, bounds
+        return np.asarray(rule @ self._rows)
 
     def outcomes(self, f: Array, cap: Array | None) -> Array:
         """(2, ...) expected days and P(any absence), interpolated between grid rows."""
         fraction = f * (1 / _STEP)
         fraction -= _LOWEST / _STEP
-        np.clip(fraction, 0, len(_GRID) - 1.001, out=fraction)
+        fraction.clip(0.0, len(_GRID) - 1.001, out=fraction)
         row = fraction.astype(np.intp)
         fraction -= row
         result = np.empty((2, *f.shape))
