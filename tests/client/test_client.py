@@ -192,7 +192,7 @@ def test_failures_are_in_plain_words(tmp_path, cohort):
     with (
         worker(None, tmp_path) as empty,
         Client(empty.address) as client,
-        pytest.raises(ServerError, match="no model yet"),
+        pytest.raises(ServerError, match="no model"),
     ):
         client.get_model()
 

@@ -1,6 +1,7 @@
 """Batching, order, back-pressure, limits, cancellation and draining."""
 
 import queue
+import threading
 import time
 from itertools import repeat
 
@@ -154,3 +155,21 @@ def test_a_drain_answers_all_that_was_taken(server, records, held):
     drained.result(10)
     idle.outbox.put(None)
     busy.outbox.put(None)
+
+
+def test_a_quiet_worker_gives_the_same_replies_without_its_thread(server, records, monkeypatch):
+    threads, forecast = [], Model.forecast
+
+    def noting_forecast(*arguments):
+        threads.append(threading.current_thread().name.startswith("records"))
+        return forecast(*arguments)
+
+    monkeypatch.setattr(Model, "forecast", noting_forecast)
+    request = pb.PredictRequest(records=[records[0], make_record({"age": "x"})])
+    replies = []
+    for _ in range(20):
+        replies.append(server.stub.Predict(request))
+        eventually(lambda: not server.gauge("queued_records"))
+    assert (threads[0], threads[-1]) == (True, False)
+    assert replies[0] == replies[-1]
+    assert server.counts()["records", "Predict", "refused"] == 20

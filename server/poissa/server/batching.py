@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from poissa.model import Request
 from poissa.server.records import Results, ResultWriter, read_observed_days, read_records
@@ -23,7 +23,8 @@ class Job:
     request: Request
     records: Sequence[pb.Record]
     results: Results  # filled in by the scoring
-    done: asyncio.Future[int]  # the number of refused records
+    # The number of refused records.
+    done: asyncio.Future[int] = field(default_factory=asyncio.Future)
 
 
 class Batcher:
@@ -36,11 +37,14 @@ class Batcher:
         self, served: Served, request: Request, records: Sequence[pb.Record], results: Results
     ) -> asyncio.Future[int]:
         """Cancelling the future drops the work, unless it has begun."""
-        job = Job(served, request, records, results, asyncio.get_running_loop().create_future())
+        job = Job(served, request, records, results)
         self._waiting.append(job)
         if self._running is None:
             self._running = asyncio.create_task(self._run())
         return job.done
+
+    def is_idle(self) -> bool:
+        return self._running is None
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -75,7 +79,7 @@ class Batcher:
     async def _answer(self, jobs: list[Job]) -> None:
         written = [len(job.results) for job in jobs]
         try:
-            refused = await asyncio.get_running_loop().run_in_executor(self._thread, _score, jobs)
+            refused = await asyncio.get_running_loop().run_in_executor(self._thread, score, jobs)
         except Exception as error:
             if len(jobs) > 1:
                 # One caller's fault must not fail the others.
@@ -104,10 +108,12 @@ async def _let_calls_in(seconds: float) -> None:
             return
 
 
-def _score(jobs: list[Job]) -> list[int]:
-    served, records = jobs[0].served, [record for job in jobs for record in job.records]
+def score(jobs: Sequence[Job]) -> list[int]:
+    """Writes each job's results, and counts its refused records."""
+    served, request = jobs[0].served, jobs[0].request
+    records = [record for job in jobs for record in job.records]
     answers = read_records(served.model, records)
-    forecasts = served.model.forecast(answers, jobs[0].request)
+    forecasts = served.model.forecast(answers, request)
     served.monitor.watch(forecasts, read_observed_days(records))
     writer, row, refused = ResultWriter(forecasts), 0, []
     for job in jobs:

@@ -28,7 +28,8 @@ _TOO_MANY = Problem("NOT_AN_ANSWER", "", f"a record holds at most {MAX_ANSWERS:,
 
 
 def read_options(options: pb.Options) -> Request:
-    quantiles, thresholds = tuple(options.quantiles), tuple(options.thresholds_days)
+    # A slice is a list; iterating over the field itself is several times slower.
+    quantiles, thresholds = tuple(options.quantiles[:]), tuple(options.thresholds_days[:])
     if not options.omit_defaults:
         quantiles, thresholds = quantiles or Request.quantiles, thresholds or Request.thresholds
     return Request(quantiles, thresholds, options.pmf, options.effects)
@@ -91,7 +92,7 @@ class ResultWriter:
         self._quantiles = forecasts.quantiles.tolist()
         self._pmf, self._effects = forecasts.pmf, forecasts.effects
         self._missing, self._flags = np.isnan(answers.codes), answers.flags
-        self._has_notes = np.count_nonzero(self._missing | (self._flags > 0), axis=1).tolist()
+        self._has_notes = (self._missing | (self._flags > 0)).sum(axis=1).tolist()
 
     def write(self, row: int, result: pb.Result) -> None:
         if problem := self._problems.get(row):

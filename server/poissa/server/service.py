@@ -10,12 +10,12 @@ import grpc
 from poissa.errors import PoissaError
 from poissa.model import Request
 from poissa.model.arrays import blocks
-from poissa.server.batching import BATCH_RECORDS, Batcher
+from poissa.server.batching import BATCH_RECORDS, Batcher, Job, score
 from poissa.server.calls import Call, Gate, parse
 from poissa.server.describe import describe
 from poissa.server.groups import forecast_group
 from poissa.server.inbox import Inbox
-from poissa.server.records import EFFECTS_NOTE, check_reply_size, read_options
+from poissa.server.records import EFFECTS_NOTE, MAX_RECORDS, check_reply_size, read_options
 from poissa.server.security import Scope
 from poissa.server.served import Served
 from poissa.server.tables import forecast_slices, match_columns
@@ -24,13 +24,17 @@ from poissa.v1 import absence_pb2 as pb
 T = TypeVar("T")
 
 SERVICE = pb.DESCRIPTOR.services_by_name["AbsenceService"].full_name
+# A quiet worker scores a few records on its event loop, which spares two changes of thread.
+# A busy one must not: it would take no calls in meanwhile, and so never form a batch.
+_ON_LOOP_RECORDS = 4
+_QUIET_CALLS = 16  # in a row, each with nothing else in progress
 _GROUP_WEIGHT = 128  # in queued records: about the work of simulating a small team
 
 
 class Service:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._batcher = Batcher()
+        self._batcher, self._lone_calls = Batcher(), 0
         # Tables and groups have their own thread, so that single records never wait behind them.
         self._bulk = ThreadPoolExecutor(1, "bulk")
 
@@ -56,8 +60,14 @@ class Service:
 
     async def _predict(self, call: Call, message: bytes) -> bytes:
         pending = _Pending(call.model(), message, call.arrival)
+        alone = not self._gate.queue.total and self._batcher.is_idle()
+        self._lone_calls = self._lone_calls + 1 if alone else 0
         call.join_queue(len(pending.records), len(message))
-        await self._score([pending])
+        if self._lone_calls > _QUIET_CALLS and 0 < len(pending.records) <= _ON_LOOP_RECORDS:
+            job = Job(pending.served, pending.request, pending.records, pending.reply.results)
+            (pending.refused,) = score([job])
+        else:
+            await self._score([pending])
         return pending.finish(call)
 
     async def _predict_stream(self, call: Call, _: object) -> None:
@@ -122,8 +132,9 @@ class Service:
         request, served = parse(pb.ForecastGroupRequest, message), call.model()
         call.join_queue(_GROUP_WEIGHT + len(request.records), len(message))
         steps = forecast_group(served, request, call.groups_only)
-        while (reply := await self._in_bulk(next, steps)) is None:
-            pass
+        reply: pb.ForecastGroupResponse | None = None
+        while reply is None:
+            reply = await self._in_bulk(next, steps)
         call.count(reply.members + reply.refused_members, reply.refused_members, call.arrival)
         return reply.SerializeToString()
 
@@ -147,7 +158,7 @@ class _Pending:
 
     def __init__(self, served: Served, message: bytes, arrival: float) -> None:
         parsed = parse(pb.PredictRequest, message)
-        self.served, self.records = served, parsed.records
+        self.served, self.records = served, parsed.records[: MAX_RECORDS + 1]
         self.request = read_options(parsed.options)
         check_reply_size(served, self.records, self.request)
         self.reply = pb.PredictResponse(

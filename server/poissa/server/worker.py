@@ -28,6 +28,7 @@ _OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 ]
+_HEAD_START_SECONDS = _LAST_SECONDS = 2.0
 _Status = health_pb2.HealthCheckResponse
 
 
@@ -83,15 +84,21 @@ class Worker:
         await self._health.enter_graceful_shutdown()
         self._gate.draining.set_result(None)
         seconds = self._settings.drain_seconds
-        stopping = asyncio.create_task(self._server.stop(seconds))
-        if self._gate.open_calls:
-            await asyncio.wait(self._gate.open_calls, timeout=seconds)
+        # gRPC closes a connection once its calls have ended and its last ping is answered. If the
+        # ping comes first, a client that is still sending can be reset with replies unread.
+        await self._wait_for_calls(head_start := min(seconds, _HEAD_START_SECONDS))
+        stopping = asyncio.create_task(self._server.stop(seconds + _LAST_SECONDS))
+        await self._wait_for_calls(seconds - head_start)
         # Health watches and reflection streams never end by themselves.
-        await asyncio.wait([stopping], timeout=1)
+        await asyncio.wait([stopping], timeout=_LAST_SECONDS)
         await self._server.stop(None)
         await stopping
         self._service.close()
         self._gate.audit.close()
+
+    async def _wait_for_calls(self, seconds: float) -> None:
+        if self._gate.open_calls:
+            await asyncio.wait(self._gate.open_calls, timeout=seconds)
 
     async def _set_health(self) -> None:
         for name in ("", SERVICE):
