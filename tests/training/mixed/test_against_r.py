@@ -91,11 +91,14 @@ REFERENCES = {
         {"": (579.155604, 0.322640), "time": (-0.0203845, 0.0105535)}, (1.133914, 4.098092)),
     "Huron REML": Reference("datasets/LakeHuron", "gaussian", "value", placed("time"), None,
         {"": (579.17428, 0.394985), "time": (-0.0194346, 0.0126641)}, (1.260554, 5.190656)),
-    # gls(yield ~ latitude + longitude, Wheat2, corExp(~ latitude + longitude), method = "ML")
+    # gls(yield ~ latitude + longitude, Wheat2, corExp(~ latitude + longitude)), "ML" then "REML"
     "wheat ML": Reference("nlme/Wheat2", "gaussian", "yield", placed("latitude", "longitude"),
         -686.899532, {"": (24.733267, 1.944724), "latitude": (-0.207361, 0.050357),
         "longitude": (0.451794, 0.079878)}, (5.768152, 1.481993)),
-    # The same with nugget = TRUE: sigma 5.790049, of whose square 0.488507 is the nugget.
+    "wheat REML": Reference("nlme/Wheat2", "gaussian", "yield", placed("latitude", "longitude"),
+        None, {"": (24.730510, 2.042168), "latitude": (-0.206606, 0.052939),
+        "longitude": (0.449921, 0.083625)}, (5.883349, 1.578865)),
+    # By ML with nugget = TRUE: sigma 5.790049, of whose square 0.488507 is the nugget.
     "wheat nugget ML": Reference("nlme/Wheat2", "gaussian", "yield",
         placed("latitude", "longitude", nugget=True), -673.39276, {"": (24.415960, 3.700160),
         "latitude": (-0.200230, 0.096087), "longitude": (0.411460, 0.134084)},

@@ -46,11 +46,11 @@ def test_one_way_model_matches_jags():
 def test_laplace_and_mcmc_agree_on_a_small_gp():
     rng = np.random.default_rng(0)
     strain = rng.uniform(-2, 2, 40)
-    days = rng.negative_binomial(3, 3 / (3 + np.exp(1 + np.cos(1.5 * strain))))
+    days = rng.negative_binomial(1, 1 / (1 + np.exp(1 + 0.5 * np.cos(1.5 * strain))))
     frame = pd.DataFrame({"strain": strain, "days": days})
     laplace, mcmc = (
         fit(frame, response="days", model=name, fitting=SHORT).predict(frame, pmf=True)
-        for name in ("negbin/matern52:gaussian", "negbin/matern52:gaussian:mcmc")
+        for name in ("negbin/matern52", "negbin/matern52:mcmc")
     )
     apart = np.abs(laplace.filter(like="pmf_") - mcmc.filter(like="pmf_")).sum(axis=1) / 2
     assert 0 < apart.mean() < 0.04

@@ -166,7 +166,8 @@ def across_imputations(each: list[list[Estimate]]) -> list[Estimate]:
             continue
         mean, sides = figures[:, 0].mean(), ((figures[:, 1:] - figures[:, :1]) ** 2).mean(axis=0)
         below, above = np.sqrt(sides + ndtri(_LIMITS) ** 2 * figures[:, 0].var())
-        combined.append(replace(alike[0], mean=mean, low=mean - below, high=mean + above))
+        limits = (mean + np.array([0, -below, above])).tolist()
+        combined.append(Estimate(alike[0].section, alike[0].name, *limits))
     return combined
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from poissa.model.arrays import Array
 
@@ -39,6 +38,8 @@ class Mixing:
 
 def _r_hat_and_size(trace: Array) -> tuple[float, float]:
     """Rank-normalised split R-hat and bulk effective sample size (Vehtari et al. 2021)."""
+    from scipy.stats import rankdata  # slow to import, and seldom needed
+
     length = trace.shape[1] // 2
     halves = np.concatenate([trace[:, :length], trace[:, -length:]])
     if halves.min() == halves.max():
