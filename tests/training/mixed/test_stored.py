@@ -10,7 +10,8 @@ from poissa.errors import InputError
 from poissa.model.families import FAMILIES
 from poissa.model.storage import load_model, save_model
 from poissa.model.team import forecast_team
-from poissa.training import fit
+from poissa.training import Study, fit
+from poissa.training.check import check_table
 from poissa.training.mixed import joint
 from tests.training.mixed.support import COLUMNS, estimates, workforce
 
@@ -157,13 +158,18 @@ def test_a_persons_own_variance_does_not_widen_an_effect():
 def test_every_count_family_takes_effects_and_exposure(family):
     frame = workforce(teams=5, size=20).assign(time=np.tile([0.5, 1.0, 1.0], 100))
     frame.loc[(frame["team"] == "team 0") & (frame["year"] > 0), "days"] = 0
-    errors = {"coordinates": ["year"], "within": "person"}
     settings = COLUMNS | {"exposure": "time", "max_days": 120}
-    model = fit(frame, model=f"{family}/linear", **settings, random={"team": {}}, errors=errors)
+    model = fit(frame, model=f"{family}/linear", **settings, random={"team": {}})
     model.check()
     teams = pd.concat([people_of(name, time=1.0) for name in ("team 0", "team 1", "new")])
     healthy, usual, unseen = model.predict(teams)["p_any"]
     assert healthy + 0.15 < min(usual, unseen)
+
+
+def test_the_table_check_knows_the_groups():
+    found = check_table(workforce(), Study(response="days", id="person", **NESTED))
+    roles = {column.name: column.role for column in found.columns}
+    assert (roles["team"], roles["person"], found.errors) == ("group", "id", [])
 
 
 def test_dates_count_in_days():

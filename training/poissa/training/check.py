@@ -19,10 +19,11 @@ from poissa.training.data.identifiers import number_people
 from poissa.training.data.questions import Unsuitable
 from poissa.training.data.sentinels import find_sentinels
 from poissa.training.evaluation import likely_leaks
+from poissa.training.mixed.columns import without_group_columns
 from poissa.training.pipeline import train
 from poissa.training.study import Study
 
-Role = Literal["response", "id", "exposure", "predictor", "item", "unused", "error"]
+Role = Literal["response", "id", "exposure", "predictor", "group", "item", "unused", "error"]
 
 PREPARED_EXPOSURE = "potential_days"
 _RESPONSE = re.compile(r"((sick(ness)?|absence|absent)[ _]?)+days|(sairaus)?poissaolopäivät")
@@ -89,6 +90,7 @@ def check_table(frame: pd.DataFrame, study: Study) -> TableCheck:
     roles: dict[str, Role] = {
         fold(item): "item" for column in study.columns.values() for item in column.items
     }
+    roles |= dict.fromkeys(map(fold, study.random), "group")
     roles |= {fold(id_column or ""): "id", fold(study.exposure or ""): "exposure"}
     roles[fold(study.response)] = "response"
     columns = {
@@ -97,7 +99,7 @@ def check_table(frame: pd.DataFrame, study: Study) -> TableCheck:
     }
     schema = Questionnaire((), Response(study.response), id_column=id_column)
     with check.collecting():
-        for name in predictor_names(frame, study, id_column):
+        for name in predictor_names(frame, without_group_columns(study), id_column):
             column = columns.setdefault(fold(name), ColumnCheck(name))
             with check.collecting():
                 _check_predictor(check, column, schema, frame, people, study)
