@@ -15,8 +15,9 @@ from poissa.model.latents import Latents
 # The last axis of the effects array.
 EFFECT_FIELDS = ("days", "days_low", "days_high", "p_any", "p_any_low", "p_any_high")
 
-# 2.5% and 97.5% are exactly the third of 100 stratified nodes from each end.
-_NODES, _TAIL = 100, 2
+_NODES = 100
+# 2.5% and 97.5% are the third node from each end; its neighbours steady it, with no normal bias.
+_TAIL = np.array([0.0, 0.29, 0.36, 0.27, 0.08])
 # The first five were chosen to bring the intervals closest to those from 8,000 random draws.
 _GENERATORS = (1, 93, 51, 67, 21, 41, 27, 17, 11, 31, 37, 47)
 
@@ -82,7 +83,7 @@ class Effects:
             draws.append(outcomes[:, 0] - outcomes[:, 1])
         ordered = np.concatenate(draws, axis=-1)
         ordered.sort(axis=-1)
-        summary = np.array([mean, ordered[..., _TAIL], ordered[..., -1 - _TAIL]])
+        summary = np.array([mean, ordered[..., :5] @ _TAIL, ordered[..., -5:] @ _TAIL[::-1]])
         return summary.T.reshape(len(origin), len(EFFECT_FIELDS))
 
 

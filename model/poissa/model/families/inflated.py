@@ -58,4 +58,4 @@ class ZeroInflated(Gated, Likelihood):
 
     def start(self, y: Array) -> Array:
         inflation = (np.count_nonzero(y == 0) + 0.5) / (len(y) + 1) / 2
-        return np.array([np.log(inflation), self.count.start(y)[0]]) - np.log1p(-inflation)
+        return np.asarray(np.append(np.log(inflation), self.count.start(y)) - np.log1p(-inflation))
