@@ -48,9 +48,13 @@ def test_a_tracking_server_holds_everything(tracking_server, folder, model, coho
     registry = Registry()
     assert registry.versions() == []
     registry.register(model, RunRecord({"seed": 1}, candidates=[Candidate("negbin/none")]))
-    second = registry.register(model, promote=True)
+    pages = folder.with_name(f"{folder.name}-pages")
+    pages.mkdir()
+    (pages / "report.html").write_text("<p>report")
+    second = registry.register(model, RunRecord(report_folder=pages), promote=True)
     assert (second.version, second.alias) == (2, "champion")
-    assert second.files.startswith("mlflow-artifacts:/")
+    with urlopen(f"{second.files}/report.html") as page:
+        assert page.read() == b"<p>report"
     assert registry.rollback().version == 1
     assert [info.aliases for info in registry.versions()] == [("champion",), ()]
     loaded, version = registry.load()

@@ -32,7 +32,7 @@ class Registration:
     version: int
     alias: str
     run_id: str
-    files: str  # where the report's files are: a path on this machine, or an artifact URI
+    files: str  # where the report's files are: a path on this machine, or an address
     not_promoted: tuple[str, ...] = ()  # why a promotion that was asked for did not happen
 
 

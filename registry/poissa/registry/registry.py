@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 from datetime import UTC, datetime
@@ -97,7 +98,11 @@ class Registry:
                     )
                 new = ModelVersion(name, number)
                 alias, reasons = self._place(client, new, model, promote, force)
-        files = f"{run.artifact_uri}/{REPORT_FOLDER}"
+        # Files that the tracking server keeps get an address that a browser can open.
+        served = f"{self.location.rstrip('/')}/api/2.0/mlflow-artifacts/artifacts/"
+        files = re.sub(
+            "^mlflow-artifacts:/(?!/)", lambda _: served, f"{run.artifact_uri}/{REPORT_FOLDER}"
+        )
         return Registration(
             name, number, alias, run.run_id, str(local_path(files) or files), reasons
         )
