@@ -15,6 +15,7 @@ import pytest
 from poissa.model import ModelFileError
 from poissa.registry import Candidate, ModelVersion, Registry, RegistryError, RunRecord
 from poissa.registry import registry as registry_module
+from poissa.training import fit
 
 NAME = "sickness-absence"
 
@@ -252,3 +253,10 @@ def test_a_run_launched_by_mlflow_points_to_the_training_run(registry, model, fo
     registration = registry.register(model)
     assert client.get_run(launcher).data.tags["training_run_id"] == registration.run_id
     assert (folder / "mlflow.db").stat().st_mode & 0o077 == 0
+
+
+def test_a_continuous_model_is_not_registered(tmp_path, cohort):
+    model = fit(cohort, response="bmi", id="employee_id", model="gaussian/none")
+    with pytest.raises(RegistryError, match="no distribution of days"):
+        Registry(f"sqlite:///{tmp_path}/mlflow.db").register(model)
+    assert list(tmp_path.iterdir()) == []

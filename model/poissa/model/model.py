@@ -98,6 +98,11 @@ class Model:
         """Forecast a made-up record, which also builds the tables; ValueError if it goes wrong."""
         if not np.isclose(sum(component.weight for component in self.components), 1):
             raise ValueError("the components' weights do not sum to 1")
+        if self.continuous:
+            blank = pd.DataFrame(np.nan, [0], [each.name for each in self.questionnaire.inputs])
+            if not np.isfinite(self.predict(blank)["mean"]).all():
+                raise ValueError("the model's forecasts are not finite")
+            return
         codes = np.array([self.reference_codes, self.reference_codes + np.nan])
         answers = Answers(codes, np.zeros(codes.shape, dtype=np.int8), None, {})
         pmf = self.forecast(answers, Request(pmf=True, effects=True)).pmf

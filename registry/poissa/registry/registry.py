@@ -74,6 +74,8 @@ class Registry:
         from poissa.registry.runs import REPORT_FOLDER, logged_run
 
         check_name(name)
+        if model.continuous:
+            raise RegistryError(f"{model.name} has no distribution of days; not registered")
         record = record or RunRecord()
         with TemporaryDirectory() as scratch:
             file = Path(scratch, MODEL_FOLDER, MODEL_FILE)

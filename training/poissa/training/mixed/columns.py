@@ -116,7 +116,8 @@ def _notes(name: str, answers: Tally, id_known: bool) -> list[str]:
     if small := np.count_nonzero(answers.people < MIN_PEOPLE):
         return [
             f"{name}: {small:,} of {len(answers.keys):,} groups have fewer than {MIN_PEOPLE} "
-            "people; their names and effects are not stored."
+            "people; their names and effects are not stored. Where they hold fewer than "
+            f"{MIN_PEOPLE} people in all, their rows are left out, as the rest would tell of them."
         ]
     return []
 
