@@ -38,6 +38,7 @@ def test_a_covariance_of_zeros_takes_no_room(model, file):
         lambda text: text.replace('"dispersion":', '"dispersion":-'),
     ],
 )
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_damaged_file_is_refused(file, damage):
     file.write_text(damage(file.read_text()))
     with pytest.raises(ModelFileError, match="damaged"):

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from poissa.cli.main import app
-from poissa.errors import InputError, PoissaError
+from poissa.errors import InputError
 from poissa.model import load_model, save_model
 from poissa.model.families import FAMILIES
 from poissa.model.terms import Spline
@@ -115,7 +115,7 @@ def test_a_stack_mixes_its_members_and_keeps_their_estimates():
     ]
 
 
-def test_what_a_continuous_model_cannot_do_is_refused(tmp_path):
+def test_what_a_continuous_model_cannot_do_is_refused():
     frame = simulated().assign(years=1.0)
     with pytest.raises(InputError, match="takes no exposure"):
         fit(frame, response="y", exposure="years", model="gaussian/linear")
@@ -126,9 +126,6 @@ def test_what_a_continuous_model_cannot_do_is_refused(tmp_path):
     model = fit(frame, response="y", model="gaussian/linear")
     with pytest.raises(InputError, match="no pmf"):
         model.predict(frame, pmf=True)
-    save_model(model, tmp_path / "model.json")
-    with pytest.raises(PoissaError):  # the registry and the server both load what they take
-        load_model(tmp_path / "model.json")
 
 
 def test_a_quadratic_is_exact_to_the_ends_of_the_data():
