@@ -42,9 +42,18 @@ def thesis_preset(small, yardstick):
         print(f"  refitted {row.cv_mlpd:.4f} {row.name} {row.status}")
 
 
+def hand_over(full):
+    """Where the exact GP stops being worth its time."""
+    for rows in (150, 300, 600, 1200):
+        for form, limit in {"exact": rows, "points": 0}.items():
+            settings = {"model": MODEL, "fitting": {"exact_rows": limit}, **COLUMNS}
+            model, seconds = timed(partial(fit, full[:rows], **settings))
+            print(f"{rows} rows, {form}: {seconds:.2f} s, MLPD {mlpd(model, full[-10_000:]):.4f}")
+
+
 def main():
     arguments = parser(__doc__)
-    cases = ["541", "thesis", "2000", "20000"]
+    cases = ["541", "thesis", "hand-over", "2000", "20000"]
     arguments.add_argument("--cases", nargs="+", choices=cases, default=cases)
     options = arguments.parse_args()
     if not options.peers:
@@ -54,6 +63,8 @@ def main():
         yardstick = compare("541 rows", options.peers, small, rest[:10_000], exact_rows=541)
     if "thesis" in options.cases:
         thesis_preset(small, yardstick)
+    if "hand-over" in options.cases:
+        hand_over(full)
     if "2000" in options.cases:
         compare("2,000 rows", options.peers, full[:2000], full[-10_000:], exact_rows=2000)
     if "20000" in options.cases:
