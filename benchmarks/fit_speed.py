@@ -36,15 +36,16 @@ def thesis_preset(small, yardstick):
         f"{sum(row.seconds for row in cells):.1f} s, all stages in {seconds:.1f} s; "
         f"one cell takes GPstuff about {16 / 4.5 * yardstick:.0f} s"
     )
-    for row in (*cells[:3], *(row for row in cells if row.status != "ok")):
-        print(f"  LOO {row.cv_mlpd:.4f} {row.name} {row.status}")
+    of_thesis = next(row for row in cells if row.name.startswith("hurdle-negbin/matern52 ["))
+    for row in (cells[0], of_thesis, *(row for row in cells if row.status != "ok")):
+        print(f"  LOO {row.cv_mlpd:.4f} in {row.seconds:.2f} s: {row.name} {row.status}")
     for row in training.leaderboard:
         print(f"  refitted {row.cv_mlpd:.4f} {row.name} {row.status}")
 
 
 def hand_over(full):
     """Where the exact GP stops being worth its time."""
-    for rows in (150, 300, 600, 1200):
+    for rows in (300, 600, 1200):
         for form, limit in {"exact": rows, "points": 0}.items():
             settings = {"model": MODEL, "fitting": {"exact_rows": limit}, **COLUMNS}
             model, seconds = timed(partial(fit, full[:rows], **settings))

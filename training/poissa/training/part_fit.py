@@ -48,6 +48,7 @@ CHUNK_ROWS = 30_000  # the hyperparameters are learned on one chunk; the others 
 HYPERPARAMETER_DRAWS = 10
 _TOLERANCE = 0.01  # nats of log posterior, for each thousand rows
 _REPORTED_TOLERANCE = 0.002  # where the hyperparameters themselves are results
+_RIDGE_TOLERANCE = 0.001  # the thesis's priors leave long, flat ridges on the way to the mode
 _PILOT_ROWS = 4000
 
 
@@ -94,7 +95,8 @@ def fit_part(
         design.inputs(first.rows, imputation),
     )
     exact = _has_process(structure) and len(order) <= settings.exact_rows
-    evidence, state, spread = _find_mode(evidence, exact, settings.inference)
+    fine = None if settings.priors == "pooled" else _RIDGE_TOLERANCE
+    evidence, state, spread = _find_mode(evidence, exact, settings.inference, fine)
 
     def compact(state: State) -> Component:
         mean, covariance = state.posterior.factor.weights(state.posterior.a)

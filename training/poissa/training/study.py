@@ -20,7 +20,7 @@ from poissa.training.sections import (
 Answer: TypeAlias = str | bool | float
 PriorSet: TypeAlias = Literal["pooled", "log-gaussian", "hierarchical"]
 CoefficientPrior: TypeAlias = Literal["gaussian", "jeffreys", "zellner", "lasso"]
-Standardisation: TypeAlias = Literal["2sd-nonbinary", "1sd-nonbinary", "2sd", "1sd"]
+Standardisation: TypeAlias = Literal["2sd-nonbinary", "1sd-nonbinary", "2sd", "1sd", "none"]
 
 MAX_DAYS_LIMIT = 5000
 MAX_LEVELS = 200

@@ -79,6 +79,8 @@ def _of_predictors(
         scale[[questions[at].kind == "binary" for at in source]] = 1.0
         # Then any two levels of a category lie 1 apart, as a binary item's do.
         scale[level != VALUE] = np.sqrt(2)
+    if settings.standardisation == "none":
+        scale[:] = 1.0
     precision = np.linalg.inv(covariance) * np.outer(scale / spread, scale / spread)
     encoding = replace(plain, centre=centre + spread * mean, scale=scale, precision=precision)
     revealing = _first_revealing_input(encoding.impute(codes) * (scale / spread), data.people)
