@@ -43,7 +43,9 @@ def tracking_server(tmp_path, empty_database):
             os.killpg(server.pid, signal.SIGKILL)
 
 
-def test_a_tracking_server_holds_everything(tracking_server, folder, model, cohort, monkeypatch):
+def test_a_tracking_server_holds_everything(
+    tracking_server, folder, model, cohort, monkeypatch, capsys
+):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_server)
     registry = Registry()
     assert registry.versions() == []
@@ -53,6 +55,7 @@ def test_a_tracking_server_holds_everything(tracking_server, folder, model, coho
     (pages / "report.html").write_text("<p>report")
     second = registry.register(model, RunRecord(report_folder=pages), promote=True)
     assert (second.version, second.alias) == (2, "champion")
+    assert capsys.readouterr().out == ""
     with urlopen(f"{second.files}/report.html") as page:
         assert page.read() == b"<p>report"
     assert registry.rollback().version == 1
