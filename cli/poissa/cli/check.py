@@ -14,6 +14,7 @@ from poissa.cli.study_options import (
     Predictors,
     Response,
     StudyFile,
+    file_settings,
     read_study_table,
     split_names,
 )
@@ -40,7 +41,6 @@ def check(
     from poissa.training import read_study
     from poissa.training.check import TableCheck, check_table
 
-    file = {"encoding": encoding, "separator": separator, "decimal": decimal}
     found = TableCheck()
     with found.collecting():
         study = read_study(
@@ -49,7 +49,7 @@ def check(
             id=id_column,
             exposure=exposure,
             predictors=split_names(predictors),
-            file=file | {"header_row": header_row, "sheet": sheet},
+            file=file_settings(encoding, separator, decimal, header_row, sheet),
         )
         found = check_table(read_study_table(data, study), study)
     if as_json:

@@ -16,6 +16,7 @@ from poissa.cli.study_options import (
     Predictors,
     Response,
     StudyFile,
+    file_settings,
     read_study_table,
     split_names,
 )
@@ -52,13 +53,7 @@ def cluster(
         exposure=exposure,
         predictors=split_names(predictors),
         id=id_column,
-        file={
-            "encoding": encoding,
-            "separator": separator,
-            "decimal": decimal,
-            "header_row": header_row,
-            "sheet": sheet,
-        },
+        file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
     if out.is_file():
         raise InputError(f"{out}: is a file; --out names a folder")

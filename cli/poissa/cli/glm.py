@@ -17,6 +17,7 @@ from poissa.cli.study_options import (
     Predictors,
     Response,
     StudyFile,
+    file_settings,
     read_study_table,
     split_names,
 )
@@ -57,14 +58,13 @@ def glm(
     from poissa.training import read_study
     from poissa.training.glm import COUNT_FAMILIES, fit_glms
 
-    file = {"encoding": encoding, "separator": separator, "decimal": decimal}
     study = read_study(
         study_file,
         response=response,
         id=id_column,
         exposure=exposure,
         predictors=split_names(predictors),
-        file=file | {"header_row": header_row, "sheet": sheet},
+        file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
     if out and out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out names a folder, and this is a file")

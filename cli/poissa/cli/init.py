@@ -7,7 +7,7 @@ import typer
 
 from poissa.cli.console import results, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
-from poissa.cli.study_options import Data, Exposure, Id, Response, read_study_table
+from poissa.cli.study_options import Data, Exposure, Id, Response, file_settings, read_study_table
 from poissa.errors import InputError
 
 
@@ -32,10 +32,12 @@ def init(
     from poissa.training.check import check_table
     from poissa.training.draft import draft_study
 
-    file = {"encoding": encoding, "separator": separator, "decimal": decimal}
-    file_settings = file | {"header_row": header_row, "sheet": sheet}
     study = read_study(
-        None, response=response or "", id=id_column, exposure=exposure, file=file_settings
+        None,
+        response=response or "",
+        id=id_column,
+        exposure=exposure,
+        file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
     frame = read_study_table(data, study)
     for name in filter(None, (response, id_column, exposure)):

@@ -38,3 +38,20 @@ def read_study_table(path: Path, study: "Study") -> "pd.DataFrame":
 
     options = ReadOptions(**study.file.model_dump())
     return read_table(path, text_columns=[study.id] if study.id else [], options=options)
+
+
+def file_settings(
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    header_row: int | None,
+    sheet: str | None,
+) -> dict[str, str | int | None]:
+    """The flags for reading files, as the study's `[file]` section."""
+    return {
+        "encoding": encoding,
+        "separator": separator,
+        "decimal": decimal,
+        "header_row": header_row,
+        "sheet": sheet,
+    }

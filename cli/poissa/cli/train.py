@@ -15,6 +15,7 @@ from poissa.cli.study_options import (
     Predictors,
     Response,
     StudyFile,
+    file_settings,
     read_study_table,
     split_names,
 )
@@ -68,7 +69,6 @@ def train(
     from poissa.training import read_study
     from poissa.training.selection.candidates import named_recipes
 
-    file = {"encoding": encoding, "separator": separator, "decimal": decimal}
     study = read_study(
         study_file,
         response=response,
@@ -80,7 +80,7 @@ def train(
         max_days=max_days,
         seed=seed,
         validation={"folds": folds},
-        file=file | {"header_row": header_row, "sheet": sheet},
+        file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
     continuous = not any(recipe.family.counts for recipe in named_recipes(study))
     if continuous and promote:
