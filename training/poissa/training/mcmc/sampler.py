@@ -8,7 +8,7 @@ import numpy as np
 
 from poissa.errors import FitError, InputError
 from poissa.model.arrays import Array
-from poissa.training.dirichlet.mixing import Mixing
+from poissa.training.chains import r_hat_and_size
 from poissa.training.mcmc.targets import Target
 from poissa.training.sections import SamplerSettings
 
@@ -31,11 +31,8 @@ class Diagnostics:
         """Of (chains, draws, figures). Their spreads must agree too (Vehtari et al. 2021)."""
         figures = traces.transpose(2, 0, 1)
         folded = np.abs(figures - np.median(figures, axis=(1, 2), keepdims=True))
-        bulk, tails = (
-            Mixing.of({str(at): t for at, t in enumerate(own)}) for own in (figures, folded)
-        )
-        r_hat = np.max([*bulk.r_hat.values(), *tails.r_hat.values()])
-        size = np.min(list(bulk.effective_draws.values()))
+        bulk, tails = (np.array([r_hat_and_size(t) for t in own]) for own in (figures, folded))
+        r_hat, size = np.max([bulk[:, 0], tails[:, 0]]), bulk[:, 1].min()
         return cls(figures[0].size, float(r_hat), float(size), divergences)
 
     @property
