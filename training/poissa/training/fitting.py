@@ -1,5 +1,6 @@
 """Fitting one candidate: its parts, their exposure, and the components that they make up."""
 
+import hashlib
 import logging
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -118,9 +119,10 @@ class Fitter:
             recipe.settings,
             tuple(inputs),
             imputation,
+            # With exposure, a part's offset depends on the rest of its family.
+            hashlib.sha256(offset.tobytes()).digest(),
         )
-        # With exposure, a part's offset depends on the rest of its family.
-        if key not in self._parts or self.design.log_exposure is not None:
+        if key not in self._parts:
             structure = build_structure(
                 recipe.structure, self.design, inputs, recipe.settings.priors
             )
