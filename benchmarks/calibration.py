@@ -11,9 +11,9 @@ from poissa.training.analysis.comparisons import average_comparisons
 from poissa.training.analysis.variables import chance_of_any_effect, select_variables
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
-from poissa.training.fitting import Fitter
-from poissa.training.prior_sets import POOLED
-from poissa.training.recipe import parse_recipe
+from poissa.training.fitting.fitter import Fitter
+from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.priors.hyperpriors import POOLED
 from poissa.training.simulate import simulate_cohort
 
 STUDY = Study(response="absence_days", id="employee_id")

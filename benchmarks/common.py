@@ -15,7 +15,6 @@ from poissa.model.answers import AnswerReader
 from poissa.training import read_study
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
-from poissa.training.scoring import score_rows
 
 HERE = Path(__file__).parent
 COLUMNS = {"response": "absence_days", "id": "person_id"}
@@ -50,7 +49,7 @@ def resampled(frame, rows, seed=0):
 
 def mlpd(model, frame):
     days = frame[model.questionnaire.response.name].to_numpy()
-    return score_rows(model, model.reader.read_table(frame), days)[0].mean()
+    return model.log_scores(model.reader.read_table(frame), days)[0].mean()
 
 
 def r_has(*packages):

@@ -32,7 +32,6 @@ from poissa.model.drift import Bins
 from poissa.model.questionnaire import Flag
 from poissa.registry import Registry
 from poissa.training import Study, train
-from poissa.training.scoring import score_rows
 from poissa.training.simulate import simulate_cohort
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
@@ -157,7 +156,7 @@ def alarms(model: Model, fresh: pd.DataFrame, rng: np.random.Generator) -> dict[
     day = rng.choice(accepted, day.shape)
     week = rng.choice(accepted, (WINDOWS, int(limit("poissa:observed_records:count", ">="))))
     days, loss = fresh["absence_days"].to_numpy(), np.zeros(len(fresh))
-    loss[accepted] = -score_rows(model, answers.take(accepted), days[accepted])[0]
+    loss[accepted] = -model.log_scores(answers.take(accepted), days[accepted])[0]
     columns = list(zip(model.drift.questions, answers.codes.T, strict=True))
     ratio = (days > 0)[week].sum(axis=1) / table["p_any"].to_numpy()[week].sum(axis=1)
     figures = {

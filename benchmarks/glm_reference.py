@@ -23,7 +23,7 @@ from poissa.model.families import FAMILIES
 from poissa.model.families.counts import NegativeBinomial
 from poissa.training.glm import GlmFit, fit_glms
 from poissa.training.glm.matrix import ModelMatrix, model_matrix
-from poissa.training.glm.surface import Surface
+from poissa.training.inference.maximum_likelihood import LogLikelihood
 from poissa.training.study import Study, make_study
 
 LIMITS = {"loglik": 1e-3, "aic": 2e-3, "coef": 1e-3, "se": 1e-2, "theta": 1e-3, "pmf": 1e-4}
@@ -67,7 +67,7 @@ def study_of(case: dict) -> Study:
 
 def differenced_errors(fit: GlmFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """As R's `optimHess` finds them: central differences of the gradient, with steps of 1e-3."""
-    surface = Surface(NegativeBinomial(), y, x, np.zeros((1, len(y))))
+    surface = LogLikelihood(NegativeBinomial(), y, x, np.zeros((1, len(y))))
     at = np.array([*(c.estimate for c in fit.coefficients), np.log(fit.dispersion)])
     steps = 1e-3 * np.eye(len(at))
     rows = np.array(

@@ -11,7 +11,7 @@ from poissa.registry import DEFAULT_URI, Registry
 from poissa.tables import read_table
 from poissa.training import Study, fit, train
 from poissa.training.absence_register import Rules, prepare_table
-from poissa.training.check import check_table
+from poissa.training.checking.table import check_table
 from poissa.training.evaluation import evaluate
 from poissa.training.glm import fit_glms
 

@@ -20,7 +20,7 @@ import pandas as pd
 from benchmarks.common import COLUMNS, mlpd, nhis, parser, r_has
 from benchmarks.usage import timed
 from poissa.training import fit
-from poissa.training.mcmc.targets import Collapsed
+from poissa.training.inference.mcmc.targets import Collapsed
 
 GROUPS = ["occupation", "industry"]
 GLMMTMB = """

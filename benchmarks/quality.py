@@ -10,8 +10,8 @@ from benchmarks.pmf_scores import pmf_scores
 from poissa.training import Study, fit, train
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
-from poissa.training.fitting import Fitter
-from poissa.training.recipe import parse_recipe
+from poissa.training.fitting.fitter import Fitter
+from poissa.training.fitting.recipe import parse_recipe
 from poissa.training.simulate import simulate_cohort, true_latents
 
 STUDY = Study(**COLUMNS)

@@ -137,5 +137,5 @@ def test_a_failed_fit_quotes_nothing(marked, fail, monkeypatch, crashes):
     def fit_part(*_):
         raise ValueError(marked.to_csv()) if crashes else FitError("it did not converge")
 
-    monkeypatch.setattr("poissa.training.fitting.fit_part", fit_part)
+    monkeypatch.setattr("poissa.training.fitting.fitter.fit_part", fit_part)
     assert "error" in fail(marked.to_csv(index=False))

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poissa.model import Request, load_model, save_model
-from poissa.model.drift import _bins, drift_reference, forecast_level
 from poissa.model.questionnaire import Question
+from poissa.training.analysis.drift import _bins, drift_reference
 
 NUMBER = Question("x", "numeric")
 CATEGORY = Question("x", "categorical", tuple("abcdefghijklmnop"))
@@ -69,7 +69,7 @@ def test_the_stored_reference_matches_training_and_shows_a_shift(model, cohort, 
     assert np.array_equal(stored.assign(answers.codes), reference.assign(answers.codes))
 
     def forecast_shares(frame):
-        levels = forecast_level(model.forecast(model.reader.read_table(frame), Request()))
+        levels = model.forecast(model.reader.read_table(frame), Request()).level
         return stored.forecast.count(levels)[:-1] / len(frame)
 
     assert forecast_shares(cohort) == pytest.approx(stored.forecast.shares)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from poissa.model.encoding import VALUE, Encoding, find_gaps
+from poissa.model.encoding import VALUE, Encoding, missing_values
 
 
 def test_inputs_worked_by_hand():
@@ -28,7 +28,7 @@ def test_gaps_and_their_nodes_follow_the_conditional_gaussian(seed):
     covariance = np.cov(rng.normal(size=(5, 12)))
     x = np.where(rng.random((30, 5)) < 0.5, np.nan, rng.normal(size=(30, 5)))
     x[0], rows = np.nan, []
-    for gaps in find_gaps(x, np.linalg.inv(covariance)):
+    for gaps in missing_values(x, np.linalg.inv(covariance)):
         for row, nodes in zip(gaps.rows, gaps.nodes(x), strict=True):
             gap, seen = np.isnan(x[row]), ~np.isnan(x[row])
             slope = np.linalg.solve(covariance[seen][:, seen], covariance[seen][:, gap]).T

@@ -17,12 +17,13 @@ from poissa.model.families import FAMILIES
 from poissa.model.families.bernoulli import Bernoulli
 from poissa.model.families.gated import Hurdle
 from poissa.model.latents import Latents
+from poissa.model.response_kinds import kind_of
 from poissa.model.team import forecast_team
 from poissa.training import fit
 
 MAX_DAYS = 40  # low enough for the last day to hold real mass
 DAYS = np.arange(MAX_DAYS + 1)
-COUNTS = [name for name, family in FAMILIES.items() if family.counts]
+COUNTS = [name for name, family in FAMILIES.items() if kind_of(family).served]
 CONTINUOUS = [name for name in FAMILIES if name not in COUNTS]
 # The sd of every latent, and the correlation of every pair.
 SPREADS = {"tiny": (1e-4, 0.0), "usual": (0.3, 0.0), "wide": (1.5, 0.0), "correlated": (0.6, 0.6)}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from poissa.errors import InputError
 from poissa.model.batch import Batch
-from poissa.model.encoding import find_gaps
+from poissa.model.encoding import missing_values
 from poissa.training.simulate import simulate_cohort
 
 
@@ -71,7 +71,7 @@ def test_missing_answers_are_integrated_over_as_sampling_would(model, cohort):
     gone = ["deps_score", "pain_impairment", "sex", "work_status", "musculoskeletal"]
     answers = model.reader.read_table(cohort.dropna().head(1).assign(**dict.fromkeys(gone, np.nan)))
     x = model.encoding.encode(answers.codes)
-    (gaps,) = find_gaps(x, model.encoding.precision)
+    (gaps,) = missing_values(x, model.encoding.precision)
     draws = np.repeat(x, 10_000, axis=0)
     rng = np.random.default_rng(0)
     draws[:, gaps.columns[0]] = rng.multivariate_normal(

@@ -7,9 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from poissa.client import Client
 from poissa.model import Request
-from poissa.model.drift import drift_reference
 from poissa.server.metrics import Tally, duration, families
 from poissa.server.monitor import Monitor
+from poissa.training.analysis.drift import drift_reference
 from poissa.v1 import absence_pb2 as pb
 
 

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 from poissa.errors import FitError, InputError
-from poissa.training import Study, fit, part_fit
+from poissa.training import Study, fit
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
-from poissa.training.fitting import Fitter
-from poissa.training.recipe import parse_recipe
-from poissa.training.scoring import score_rows
+from poissa.training.fitting import part as fitting_part
+from poissa.training.fitting.fitter import Fitter
+from poissa.training.fitting.recipe import parse_recipe
 from poissa.training.simulate import simulate_cohort
 
 COLUMNS = {"response": "absence_days", "id": "employee_id"}
@@ -20,9 +20,7 @@ def fresh():
 
 
 def mlpd(model, frame):
-    return score_rows(model, model.reader.read_table(frame), frame.absence_days.to_numpy())[
-        0
-    ].mean()
+    return model.log_scores(model.reader.read_table(frame), frame.absence_days.to_numpy())[0].mean()
 
 
 @pytest.mark.parametrize(
@@ -59,7 +57,7 @@ def test_the_compact_form_loses_little_to_the_exact_gp(cohort, fresh):
 def test_updating_chunk_by_chunk_matches_one_fit_to_all_rows(monkeypatch, fresh):
     large, few = simulate_cohort(6000, seed=4), ["deps_score", "pain_impairment", "sex"]
     whole = fit(large, model="hurdle-negbin/linear", predictors=few, **COLUMNS)
-    monkeypatch.setattr(part_fit, "CHUNK_ROWS", 1500)
+    monkeypatch.setattr(fitting_part, "CHUNK_ROWS", 1500)
     chunked = fit(large.sort_values("absence_days"), model=whole.name, predictors=few, **COLUMNS)
     days = [model.predict(fresh, effects=True) for model in (whole, chunked)]
     assert days[1].mean_days.to_numpy() == pytest.approx(days[0].mean_days, rel=0.04)

@@ -20,7 +20,7 @@ from poissa.cli.study_options import (
 )
 
 if TYPE_CHECKING:
-    from poissa.training.check import TableCheck
+    from poissa.training.checking.table import TableCheck
 
 
 def check(
@@ -39,7 +39,7 @@ def check(
 ) -> None:
     """Report types, gaps, duplicates, suspicious codes and whatever would stop training."""
     from poissa.training import read_study
-    from poissa.training.check import TableCheck, check_table
+    from poissa.training.checking.table import TableCheck, check_table
 
     found = TableCheck()
     with found.collecting():

@@ -88,7 +88,7 @@ def _write(found: "Clustering", out: Path) -> None:
     import pandas as pd
 
     from poissa.tables import write_table
-    from poissa.training.dirichlet.plot import confidence_plot
+    from poissa.training.report.confidence_plot import confidence_plot
 
     labels, pairwise, coefficients, plot = (out / name for name in _FILES)
     # The mark stays with the labels when the message has scrolled away.

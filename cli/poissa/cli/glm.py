@@ -83,7 +83,7 @@ def glm(
 
 def _write(table: "GlmTable", folder: Path) -> None:
     from poissa.tables import write_table
-    from poissa.training.glm.figure import ratio_figure
+    from poissa.training.report.ratios import ratio_figure
 
     folder.mkdir(parents=True, exist_ok=True)
     models, ratios, figure = (folder / name for name in _FILES)

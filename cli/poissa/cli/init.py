@@ -29,8 +29,8 @@ def init(
 
     from poissa.model.observed import require_column
     from poissa.training import read_study
-    from poissa.training.check import check_table
-    from poissa.training.draft import draft_study
+    from poissa.training.checking.draft import draft_study
+    from poissa.training.checking.table import check_table
 
     study = read_study(
         None,

@@ -67,6 +67,7 @@ def train(
     from poissa.cli.training_run import train_and_register, train_and_report
     from poissa.registry import Registry
     from poissa.training import read_study
+    from poissa.training.fitting.training_data import response_kind
     from poissa.training.selection.candidates import named_recipes
 
     study = read_study(
@@ -82,13 +83,13 @@ def train(
         validation={"folds": folds},
         file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
-    continuous = not any(recipe.family.counts for recipe in named_recipes(study))
-    if continuous and promote:
+    served = response_kind(named_recipes(study)).served
+    if promote and not served:
         raise InputError("a continuous family is never registered, so it cannot be promoted")
-    if out and not continuous:
+    if out and served:
         raise InputError("--out is for continuous families; this report is kept with its version")
     frame = read_study_table(data, study)
-    if continuous:
+    if not served:
         folder = out or Path(f"{data.stem}-report")
         training, page = train_and_report(
             frame, study, folder, workers=workers, scheduler=scheduler

@@ -15,7 +15,7 @@ _UNUSED = -1
 
 
 @dataclass(frozen=True)
-class Problem:
+class RecordProblem:
     """Why one record was refused. It never holds an answer."""
 
     reason: str  # a refusing Flag's name, UNKNOWN_QUESTION, REPEATED_QUESTION or BAD_EXPOSURE
@@ -31,7 +31,7 @@ class Answers:
     codes: Array  # (n, questions); NaN is a missing answer
     flags: Array  # (n, questions) of Flag
     exposure: Array | None  # (n,)
-    problems: Mapping[int, Problem]  # by position
+    problems: Mapping[int, RecordProblem]  # by position
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -64,9 +64,20 @@ def _positions(header: tuple[object, ...]) -> dict[str, list[int]]:
     return positions
 
 
+def row_numbers(frame: pd.DataFrame) -> pd.Index:
+    """The rows as their file numbers them. Any other index could hold ids, and is not shown."""
+    if frame.index.name == "row" and frame.index.dtype.kind in "iu":
+        return frame.index
+    return pd.RangeIndex(1, len(frame) + 1, name="row")
+
+
 def row_number(frame: pd.DataFrame, position: int) -> int:
-    """The row as its file numbers it. Any other index could hold ids, and is not shown."""
-    return int(frame.index[position]) if frame.index.name == "row" else position + 1
+    return int(row_numbers(frame)[position])
+
+
+def take_rows(frame: pd.DataFrame, positions: Array) -> pd.DataFrame:
+    """Some rows of a table, which keep their numbers for error messages."""
+    return frame.iloc[positions].set_axis(row_numbers(frame)[positions])
 
 
 def recode_column(question: Question, column: pd.Series) -> tuple[Array, Array]:
@@ -129,16 +140,18 @@ class AnswerReader:
     def read_records(self, records: Sequence[Iterable[tuple[str, object]]]) -> Answers:
         """Each record is its (question, answer) pairs; a question left out is missing."""
         codes, flags = self._blank(len(records), order="C")
-        problems: dict[int, Problem] = {}
+        problems: dict[int, RecordProblem] = {}
         for row, record in enumerate(records):
             seen: set[int] = set()
             for name, answer in record:
                 at = self._locate(name)
                 if at is None:
                     cause = "an answer names a question that the model lacks; see GetModel"
-                    problems[row] = Problem("UNKNOWN_QUESTION", "", cause)
+                    problems[row] = RecordProblem("UNKNOWN_QUESTION", "", cause)
                 elif at in seen:
-                    problems[row] = Problem("REPEATED_QUESTION", self._inputs[at].name, "repeated")
+                    problems[row] = RecordProblem(
+                        "REPEATED_QUESTION", self._inputs[at].name, "repeated"
+                    )
                 elif at != _UNUSED:
                     seen.add(at)
                     codes[row, at], flag = self._inputs[at].recode(answer)
@@ -165,7 +178,7 @@ class AnswerReader:
             return np.full(shape[::-1], np.nan).T, np.zeros(shape[::-1], dtype=np.int8).T
         return np.full(shape, np.nan), np.zeros(shape, dtype=np.int8)
 
-    def _check(self, codes: Array, flags: Array, problems: dict[int, Problem]) -> Answers:
+    def _check(self, codes: Array, flags: Array, problems: dict[int, RecordProblem]) -> Answers:
         for at, items in self._scales:
             answered = np.count_nonzero(~np.isnan(codes[:, items]), axis=1)
             total = np.nansum(codes[:, items], axis=1) * len(items) / np.maximum(answered, 1)
@@ -175,14 +188,14 @@ class AnswerReader:
         exposure = None
         if self._questionnaire.exposure:
             exposure = codes[:, -1]
-            bad = Problem("BAD_EXPOSURE", self._inputs[-1].name, "must be a number above 0")
+            bad = RecordProblem("BAD_EXPOSURE", self._inputs[-1].name, "must be a number above 0")
             problems = dict.fromkeys(np.flatnonzero(~(exposure > 0)).tolist(), bad) | problems
         refused = flags >= Flag.NOT_A_NUMBER
         # From the last, so that a bad item is blamed before the scale it spoils.
         for at in np.flatnonzero(refused.any(axis=0))[::-1]:
             question = self._inputs[at]
             for flag in map(Flag, np.unique(flags[refused[:, at], at])):
-                problem = Problem(flag.name, question.name, question.explain(flag))
+                problem = RecordProblem(flag.name, question.name, question.explain(flag))
                 rows = np.flatnonzero(flags[:, at] == flag).tolist()
                 problems = dict.fromkeys(rows, problem) | problems
         count = len(self._questionnaire.questions)

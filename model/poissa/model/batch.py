@@ -1,17 +1,28 @@
 """Accepted records, made ready for any component: inputs, their gaps, and exposure."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from poissa.model.answers import Answers
 from poissa.model.arrays import Array
 from poissa.model.component import Component
-from poissa.model.encoding import Encoding, find_gaps
+from poissa.model.encoding import Encoding, missing_values
 from poissa.model.exposure import exposure_offset
 from poissa.model.families import Family
 from poissa.model.latents import Latents
 from poissa.model.questionnaire import Questionnaire
 
 _NONE = np.zeros(0, dtype=int)
+
+
+class Member(NamedTuple):
+    """One component's share of the records' forecasts."""
+
+    weight: float
+    family: Family
+    latents: Latents  # at each record's exposure
 
 
 class Batch:
@@ -33,7 +44,7 @@ class Batch:
         if missing.any():
             owners = [np.flatnonzero(~missing.any(axis=1))]
             nodes = [self.x[owners[0], None]]
-            for gaps in find_gaps(self.x, encoding.precision):
+            for gaps in missing_values(self.x, encoding.precision):
                 owners.append(gaps.rows)
                 nodes.append(gaps.nodes(self.x))
                 self.x[gaps.rows[:, None], gaps.columns] = gaps.mean
@@ -62,7 +73,10 @@ class Batch:
     def latents_with_changes(
         self, component: Component, rows: slice, changed: Array, origin: Array
     ) -> tuple[Latents, Array]:
-        """The component's, at x[rows]. If that is all that `latents` needs, it is kept for it."""
+        """The latent posterior at the records `rows` and at their counterfactuals `changed`.
+
+        The records' own latents are cached, so that the forecast need not compute them again.
+        """
         x = self.x[rows]
         latents, cross = component.latents_with_changes(x, changed, origin)
         if len(x) == len(self._nodes):
@@ -76,14 +90,22 @@ class Batch:
         log_ratio = self.log_exposure if rows is None else self.log_exposure[rows]
         return latents.shifted(exposure_offset(family, latents, log_ratio, self.max_days))
 
+    def members(self, components: tuple[Component, ...]) -> list[Member]:
+        return [
+            Member(part.weight, part.family, self.exposed(part.family, self.latents(part)))
+            for part in components
+        ]
+
     def pmf(self, components: tuple[Component, ...]) -> Array:
         """(n, max_days + 1) posterior predictive probabilities."""
+        return self.pmf_of(self.members(components))
+
+    def pmf_of(self, members: Sequence[Member]) -> Array:
         total = None
-        for component in components:
-            latents = self.exposed(component.family, self.latents(component))
-            pmf = component.family.pmf(latents, self.max_days)
-            if len(components) > 1:
-                pmf *= component.weight
+        for weight, family, latents in members:
+            pmf = family.pmf(latents, self.max_days)
+            if len(members) > 1:
+                pmf *= weight
             total = pmf if total is None else np.add(total, pmf, out=total)
         assert total is not None
         return capped(total, self.cap)

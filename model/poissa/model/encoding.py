@@ -14,7 +14,7 @@ GROUP = -2  # an input that numbers a random effect's groups from 1, and is 0 fo
 
 
 @dataclass(frozen=True)
-class Gaps:
+class MissingValues:
     """Rows that lack the same number k of inputs, and those inputs' conditional Gaussian."""
 
     rows: Array  # (m,)
@@ -39,7 +39,7 @@ def _cosine_design(count: int) -> Array:
     return np.asarray(np.sqrt(2) * np.cos(np.pi * angles))
 
 
-def find_gaps(x: Array, precision: Array) -> Iterator[Gaps]:
+def missing_values(x: Array, precision: Array) -> Iterator[MissingValues]:
     """Condition a zero-mean Gaussian on each row's observed inputs (Bishop 2006, eq. 2.73-75)."""
     missing = np.isnan(x)
     counts = np.count_nonzero(missing, axis=1)
@@ -50,7 +50,7 @@ def find_gaps(x: Array, precision: Array) -> Iterator[Gaps]:
             columns = np.nonzero(missing[rows])[1].reshape(-1, count)
             covariance = np.linalg.inv(precision[columns[:, :, None], columns[:, None, :]])
             pull = np.take_along_axis(np.where(missing[rows], 0, x[rows]) @ precision, columns, 1)
-            yield Gaps(rows, columns, -(covariance @ pull[..., None])[..., 0], covariance)
+            yield MissingValues(rows, columns, -(covariance @ pull[..., None])[..., 0], covariance)
 
 
 @stored("encoding")
@@ -97,7 +97,7 @@ class Encoding:
     def impute(self, codes: Array, rng: np.random.Generator | None = None) -> Array:
         """Inputs with each gap at its conditional mean or, given `rng`, at a random draw."""
         x = self.encode(codes)
-        for gaps in find_gaps(x, self.precision):
+        for gaps in missing_values(x, self.precision):
             filling = gaps.mean
             if rng is not None:
                 noise = rng.standard_normal((*filling.shape, 1))

@@ -1,9 +1,9 @@
 """Summaries of predictive distributions, as arrays and as the table that users get."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 from poissa.errors import InputError
 from poissa.model.answers import Answers
 from poissa.model.arrays import Array
-from poissa.model.effects import EFFECT_FIELDS
+from poissa.model.batch import Batch
+from poissa.model.component import Component
+from poissa.model.effects import EFFECT_FIELDS, Effects
 from poissa.model.questionnaire import Flag, Questionnaire
 
 MAX_SUMMARIES = 400
@@ -44,6 +46,7 @@ class Forecasts:
 
     def __init__(self, questionnaire: Questionnaire, answers: Answers, request: Request) -> None:
         self.questionnaire, self.answers, self.request = questionnaire, answers, request
+        self.has_days = not questionnaire.response.any_only  # if not, figures in days are NaN
         n, max_days = len(answers), questionnaire.response.max_days
         self._functionals = _functionals(max_days, tuple(request.thresholds))
         self._linear = np.full((len(self._functionals), n), np.nan)
@@ -54,7 +57,7 @@ class Forecasts:
 
     @property
     def mean_days(self) -> Array:
-        return self._unless_any_only(self._linear[0])
+        return self._if_has_days(self._linear[0])
 
     @property
     def sd_days(self) -> Array:
@@ -67,17 +70,32 @@ class Forecasts:
     @property
     def p_at_least(self) -> Array:
         """(n, thresholds)."""
-        return self._unless_any_only(np.minimum(self._linear[3:], 1).T)
+        return self._if_has_days(np.minimum(self._linear[3:], 1).T)
 
-    def fill(self, rows: Array, pmf: Array, effects: Array | None) -> None:
-        self._linear[:, rows] = self._functionals @ pmf.T
-        self.quantiles[rows] = self._unless_any_only(quantiles_of(pmf, self.request.quantiles))
-        if self.pmf is not None:
-            self.pmf[rows] = pmf
-        if self.effects is not None and effects is not None:
-            if self.questionnaire.response.any_only:
-                effects[..., :3] = np.nan
-            self.effects[rows] = effects
+    @property
+    def level(self) -> Array:
+        """One number for each record's risk: mean days or, without days, P(any absence)."""
+        return np.asarray(self._linear[0])
+
+    def fill(
+        self,
+        components: tuple[Component, ...],
+        batches: Iterable[tuple[Array, Batch]],
+        effects: Effects | None,
+    ) -> Self:
+        """Forecast the accepted records, which come in batches with their positions."""
+        for rows, batch in batches:
+            if self.effects is not None and effects:
+                # First, since it leaves the records' latents in the batch's cache.
+                found = effects.of(batch)
+                found[..., :3] = self._if_has_days(found[..., :3])
+                self.effects[rows] = found
+            pmf = batch.pmf(components)
+            self._linear[:, rows] = self._functionals @ pmf.T
+            self.quantiles[rows] = self._if_has_days(quantiles_of(pmf, self.request.quantiles))
+            if self.pmf is not None:
+                self.pmf[rows] = pmf
+        return self
 
     def to_frame(self) -> pd.DataFrame:
         names, request, answers = self.questionnaire.names, self.request, self.answers
@@ -91,6 +109,14 @@ class Forecasts:
         if self.pmf is not None:
             labels += [f"pmf_{days}" for days in range(self.pmf.shape[1])]
             numbers.append(self.pmf)
+        table = pd.DataFrame(np.column_stack(numbers), columns=labels, copy=False)
+        if not table.columns.is_unique:
+            table = table.loc[:, ~table.columns.duplicated()]
+        return pd.concat([table, self.notes()], axis=1)
+
+    def notes(self) -> pd.DataFrame:
+        """For each record, the answers that were missing, clamped or pooled, and any refusal."""
+        names, answers = self.questionnaire.names, self.answers
         accepted = answers.accepted[:, None]
         texts: dict[str, Any] = {
             "missing": _list_names(np.isnan(answers.codes) & accepted, names),
@@ -100,13 +126,10 @@ class Forecasts:
                 len(answers), list(answers.problems), [str(p) for p in answers.problems.values()]
             ),
         }
-        table = pd.DataFrame(np.column_stack(numbers), columns=labels, copy=False)
-        if not table.columns.is_unique:
-            table = table.loc[:, ~table.columns.duplicated()]
-        return pd.concat([table, pd.DataFrame(texts, index=table.index, copy=False)], axis=1)
+        return pd.DataFrame(texts, copy=False)
 
-    def _unless_any_only(self, days: Array) -> Array:
-        return np.full(days.shape, np.nan) if self.questionnaire.response.any_only else days
+    def _if_has_days(self, days: Array) -> Array:
+        return days if self.has_days else np.full(days.shape, np.nan)
 
 
 @lru_cache(maxsize=8)

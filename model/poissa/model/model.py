@@ -11,12 +11,12 @@ from poissa.model.answers import AnswerReader, Answers, find_column
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
-from poissa.model.continuous import continuous_table
 from poissa.model.drift import DriftReference
 from poissa.model.effects import Effects
 from poissa.model.encoding import Encoding
 from poissa.model.forecast import Forecasts, Request
 from poissa.model.questionnaire import Questionnaire
+from poissa.model.response_kinds import ResponseKind, kind_of
 from poissa.model.stored import stored
 from poissa.model.summary import Comparison, Estimate, Validation
 
@@ -41,9 +41,9 @@ class Model:
         return AnswerReader(self.questionnaire)
 
     @property
-    def continuous(self) -> bool:
-        """Whether the response is a measurement and not days. Such a model is never served."""
-        return not self.components[0].family.counts
+    def kind(self) -> ResponseKind:
+        """What it forecasts: days, any absence or a measurement."""
+        return kind_of(self.components[0].family)
 
     def predict(
         self,
@@ -60,13 +60,9 @@ class Model:
         A continuous response gets `mean`, `sd` and the quantiles.
         """
         request = Request(tuple(quantiles), tuple(thresholds), pmf, effects)
-        answers = self.reader.read_table(frame)
-        if self.continuous:
-            empty = Forecasts(self.questionnaire, answers, request)
-            of_answers = self._effects if effects else None
-            table = continuous_table(empty, self.components, self.batches(answers), of_answers)
-        else:
-            table = self.forecast(answers, request).to_frame()
+        empty = self._unfilled(self.reader.read_table(frame), request)
+        batches = self.batches(empty.answers)
+        table = self.kind.table(empty, self.components, batches, self._effects if effects else None)
         table.index = frame.index
         id_column = self.questionnaire.id_column
         if id_column and (ids := find_column(frame, id_column)) is not None:
@@ -75,13 +71,19 @@ class Model:
         return table
 
     def forecast(self, answers: Answers, request: Request) -> Forecasts:
-        # A level too rare to learn from is integrated over, so it is listed as missing too.
-        answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
-        forecasts = Forecasts(self.questionnaire, answers, request)
+        """Forecasts as arrays, for answers that `reader` has checked."""
+        empty, effects = (
+            self._unfilled(answers, request),
+            self._effects if request.effects else None,
+        )
+        return empty.fill(self.components, self.batches(empty.answers), effects)
+
+    def log_scores(self, answers: Answers, y: Array) -> Array:
+        """(2, n) log predictive densities of `y`, and forecast means; NaN if refused."""
+        scores = np.full((2, len(y)), np.nan)
         for rows, batch in self.batches(answers):
-            effects = self._effects.of(batch) if request.effects else None
-            forecasts.fill(rows, batch.pmf(self.components), effects)
-        return forecasts
+            scores[:, rows] = self.kind.score(batch.members(self.components), batch, y[rows])
+        return scores
 
     def batches(self, answers: Answers) -> Iterator[tuple[Array, Batch]]:
         """The accepted records a few at a time, with their positions."""
@@ -94,20 +96,26 @@ class Model:
     def reference_codes(self) -> Array:
         return np.array([question.reference for question in self.questionnaire.questions])
 
+    def learned_levels(self, question: int) -> Array:
+        """The codes of a question's levels that were common enough in training to learn from."""
+        unlearned = self.encoding.unlearned
+        levels = np.arange(len(self.questionnaire.questions[question].levels))
+        return np.setdiff1d(levels, unlearned[unlearned[:, 0] == question, 1]).astype(float)
+
     def check(self) -> None:
-        """Forecast a made-up record, which also builds the tables; ValueError if it goes wrong."""
+        """Forecast two made-up records, which also builds the tables; ValueError if that fails."""
         if not np.isclose(sum(component.weight for component in self.components), 1):
             raise ValueError("the components' weights do not sum to 1")
-        if self.continuous:
-            blank = pd.DataFrame(np.nan, [0], [each.name for each in self.questionnaire.inputs])
-            if not np.isfinite(self.predict(blank)["mean"]).all():
-                raise ValueError("the model's forecasts are not finite")
-            return
         codes = np.array([self.reference_codes, self.reference_codes + np.nan])
         answers = Answers(codes, np.zeros(codes.shape, dtype=np.int8), None, {})
-        pmf = self.forecast(answers, Request(pmf=True, effects=True)).pmf
-        if pmf is None or not np.allclose(pmf.sum(axis=1), 1) or pmf.min() < 0:
-            raise ValueError("the model's forecasts are not distributions")
+        batch = Batch(self.questionnaire, self.encoding, answers)
+        self._effects.of(batch)
+        self.kind.check(batch.members(self.components), batch)
+
+    def _unfilled(self, answers: Answers, request: Request) -> Forecasts:
+        # A level too rare to learn from is integrated over, so it is listed as missing too.
+        answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
+        return Forecasts(self.questionnaire, answers, request)
 
     @cached_property
     def _effects(self) -> Effects:

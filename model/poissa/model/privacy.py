@@ -14,6 +14,11 @@ def count_people(people: Array) -> int:
     return int(np.count_nonzero(np.bincount(people)))
 
 
+def enough_people(people: Array) -> bool:
+    """Whether these rows belong to enough people for a figure about them to be stored or shown."""
+    return count_people(people) >= MIN_PEOPLE
+
+
 def people_per_class(classes: Array, people: Array, class_count: int) -> Array:
     """Distinct people, not rows, in each of the classes 0 .. class_count - 1."""
     classes = classes.astype(np.int64)

@@ -16,7 +16,7 @@ from poissa.model.answers import Answers
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
-from poissa.model.encoding import Gaps, find_gaps
+from poissa.model.encoding import MissingValues, missing_values
 from poissa.model.forecast import Request
 from poissa.model.model import Model
 from poissa.model.privacy import MIN_PEOPLE
@@ -75,7 +75,7 @@ def team_steps(
         counts += forecasts.p_at_least.sum(axis=0)
         yield None
     totals = np.array([np.nan])
-    if not model.questionnaire.response.any_only:
+    if forecasts.has_days:
         totals = _simulate_totals(model, members, mean_days, np.random.default_rng(seed))
     days = np.quantile(totals, request.quantiles, method="inverted_cdf").tolist()
     yield TeamForecast(
@@ -123,7 +123,7 @@ def _simulate_totals(
         ((np.arange(simulated) + 0.5) * scale).astype(int)
     ]
     batch = Batch(model.questionnaire, model.encoding, members.take(chosen))
-    gaps = list(find_gaps(model.encoding.encode(batch.codes), model.encoding.precision))
+    gaps = list(missing_values(model.encoding.encode(batch.codes), model.encoding.precision))
     # Systematic sampling gives each component its share of the draws to within one.
     cumulative = np.cumsum([0.0, *(component.weight for component in model.components)])
     counts = np.diff(np.floor(DRAWS * cumulative / cumulative[-1] + rng.random())).astype(int)
@@ -145,7 +145,7 @@ def _simulate_totals(
 def _draw(
     component: Component,
     batch: Batch,
-    gaps: list[Gaps],
+    gaps: list[MissingValues],
     count: int,
     rng: np.random.Generator,
     with_shared: bool,
@@ -173,7 +173,7 @@ def _draw(
 
 
 def _change_in_gap_variance(
-    component: Component, x: Array, gaps: list[Gaps], departures: Array
+    component: Component, x: Array, gaps: list[MissingValues], departures: Array
 ) -> Array:
     """(L, n, draws), to first order. A draw in which a question matters more widens the latents
     of everyone who skipped it, which moves their expected days together."""

@@ -74,7 +74,7 @@ class Registry:
         from poissa.registry.runs import REPORT_FOLDER, logged_run
 
         check_name(name)
-        if model.continuous:
+        if not model.kind.served:
             raise RegistryError(f"{model.name} has no distribution of days; not registered")
         record = record or RunRecord()
         with TemporaryDirectory() as scratch:

@@ -12,18 +12,19 @@ import numpy as np
 from poissa.model import Forecasts, Model, Request
 from poissa.model.answers import Answers
 from poissa.model.arrays import Array, blocks
-from poissa.model.drift import Bins, forecast_level
+from poissa.model.drift import Bins
+from poissa.model.log_score import log_score
 from poissa.model.questionnaire import Flag
 from poissa.server.metrics import MEAN_DAYS_BUCKETS, Sample, Tally
 
 BLOCK_RECORDS = 50
 _DECILES = np.linspace(0, 1, 11)
-_SMALLEST_PROBABILITY = 1e-12
 
 
 class Monitor:
     def __init__(self, model: Model, version: int, tally: Tally) -> None:
         self._model, self._version, self._tally = model, str(version), tally
+        self._has_days = not model.questionnaire.response.any_only
         self._answered, self._observed, self._seen = _Blocks(), _Blocks(), _Blocks()
 
     def watch(self, forecasts: Forecasts, observed_days: Array | None = None) -> None:
@@ -33,9 +34,7 @@ class Monitor:
         # Refused records count too, or a feed with a new coding would never show here.
         if block := self._seen.add(answers.flags):
             self._tally.add(list(self._range_samples(*block)))
-        if block := self._answered.add(
-            answers.codes[accepted], forecast_level(forecasts)[accepted]
-        ):
+        if block := self._answered.add(answers.codes[accepted], forecasts.level[accepted]):
             self._tally.add(list(self._drift_samples(*block)))
         if observed_days is not None:
             known = np.flatnonzero(answers.accepted & ~np.isnan(observed_days))
@@ -80,7 +79,7 @@ class Monitor:
             for name, bins, column in zip(names, model.drift.questions, codes.T, strict=True):
                 yield from _counted(("answers", version, name), bins, column)
             yield from _counted(("forecasts", version), model.drift.forecast, levels)
-        if not model.questionnaire.response.any_only:
+        if self._has_days:
             key = ("forecast_mean", version)
             yield from _by_bin(key, np.bincount(np.searchsorted(MEAN_DAYS_BUCKETS, levels)))
             yield (*key, "sum"), float(levels.sum())
@@ -89,17 +88,18 @@ class Monitor:
         """(n, 15) log loss; observed and expected any, then days; the share in each PIT decile."""
         model = self._model
         forecasts = model.forecast(answers.take(rows), Request((), (), pmf=True))
-        pmf, each = forecasts.pmf, np.arange(len(rows))
+        pmf = forecasts.pmf
         assert pmf is not None
-        if model.questionnaire.response.any_only:
-            pmf = np.column_stack([1 - forecasts.p_any, forecasts.p_any])
-        days = np.minimum(days, pmf.shape[1] - 1).astype(np.intp)
-        mass = np.maximum(pmf[each, days], _SMALLEST_PROBABILITY)
+        # Days past a record's exposure count as that many: one such slip would set off the alert.
+        last_possible = pmf.shape[1] - 1 - (pmf[:, ::-1] > 0).argmax(axis=1)
+        days = np.minimum(days, last_possible).astype(np.intp)
+        log_mass = log_score(pmf, days)
+        mass = np.exp(log_mass)
         below = np.minimum(pmf.sum(axis=1, where=np.arange(pmf.shape[1]) < days[:, None]), 1 - mass)
         # The non-randomised PIT of Czado, Gneiting and Held (2009): uniform when calibrated.
         pit = np.diff(np.clip((_DECILES - below[:, None]) / mass[:, None], 0, 1))
         expected_days = pmf @ np.arange(pmf.shape[1])
-        loss = np.maximum(-np.log(mass), 0)
+        loss = np.maximum(-log_mass, 0)
         return np.column_stack([loss, days > 0, forecasts.p_any, days, expected_days, pit])
 
     def _calibration_samples(self, scores: Array) -> Iterator[Sample]:
@@ -109,7 +109,7 @@ class Monitor:
         yield ("observed_log_loss", version), loss
         yield ("observed_outcome", version, "any"), had_any
         yield ("expected_outcome", version, "any"), p_any
-        if not self._model.questionnaire.response.any_only:
+        if self._has_days:
             yield ("observed_outcome", version, "days"), days
             yield ("expected_outcome", version, "days"), expected_days
         yield from _by_bin(("observed_pit", version), np.array(pit))

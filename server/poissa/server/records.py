@@ -9,7 +9,7 @@ from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from poissa.client.arrow import MAX_MESSAGE_BYTES
 from poissa.model import Forecasts, Model, Request
-from poissa.model.answers import Answers, Problem
+from poissa.model.answers import Answers, RecordProblem
 from poissa.model.arrays import Array
 from poissa.model.questionnaire import Flag
 from poissa.server.refusal import over_limit
@@ -23,8 +23,10 @@ MAX_ANSWERS = 2000
 EFFECTS_NOTE = "Effects are associations, not causes, and do not sum to the forecast."
 
 _SCALARS = ("number_value", "string_value", "bool_value")
-_NOT_AN_ANSWER = Problem("NOT_AN_ANSWER", "", "an answer must be a number, text, boolean or null")
-_TOO_MANY = Problem("NOT_AN_ANSWER", "", f"a record holds at most {MAX_ANSWERS:,} answers")
+_NOT_AN_ANSWER = RecordProblem(
+    "NOT_AN_ANSWER", "", "an answer must be a number, text, boolean or null"
+)
+_TOO_MANY = RecordProblem("NOT_AN_ANSWER", "", f"a record holds at most {MAX_ANSWERS:,} answers")
 
 
 def read_options(options: pb.Options) -> Request:
@@ -51,7 +53,7 @@ def check_reply_size(served: Served, records: Sequence[pb.Record], request: Requ
 
 
 def read_records(model: Model, records: Sequence[pb.Record]) -> Answers:
-    problems: dict[int, Problem] = {}
+    problems: dict[int, RecordProblem] = {}
 
     def pairs(row: int, record: pb.Record) -> Iterator[tuple[str, object]]:
         fields = record.answers.fields
@@ -85,7 +87,7 @@ class ResultWriter:
     def __init__(self, forecasts: Forecasts) -> None:
         answers = forecasts.answers
         self._names, self._request = forecasts.questionnaire.names, forecasts.request
-        self._in_days = not forecasts.questionnaire.response.any_only
+        self._in_days = forecasts.has_days
         self._problems = answers.problems
         self._mean, self._sd = forecasts.mean_days.tolist(), forecasts.sd_days.tolist()
         self._p_any, self._tails = forecasts.p_any.tolist(), forecasts.p_at_least.tolist()

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from poissa.model.response_kinds import DAYS, MEASUREMENT
 from poissa.model.summary import Comparison
 from poissa.training import Study, fit
 from poissa.training.analysis.comparisons import ComparisonDraws, average_comparisons
@@ -11,14 +12,14 @@ from poissa.training.analysis.curves import response_curves
 from poissa.training.analysis.variables import chance_of_any_effect, select_variables
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
-from poissa.training.fitting import Fitter
-from poissa.training.recipe import parse_recipe
+from poissa.training.fitting.fitter import Fitter
+from poissa.training.fitting.recipe import parse_recipe
 from poissa.training.simulate import simulate_cohort
 
 
 def analysed(frame, name, **settings):
     study = Study(fitting={"warp_skewed": False}, **settings)
-    data = make_dataset(frame, study, continuous=name.startswith("gaussian"))
+    data = make_dataset(frame, study, MEASUREMENT if name.startswith("gaussian") else DAYS)
     return fit(frame, model=name, study=study), data
 
 

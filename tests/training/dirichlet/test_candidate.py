@@ -11,9 +11,9 @@ from poissa.model.latents import Latents
 from poissa.model.storage import load_model, save_model
 from poissa.model.team import forecast_team
 from poissa.training import fit
-from poissa.training.dirichlet.candidate import stored_classes
 from poissa.training.dirichlet.chain import Draw
 from poissa.training.dirichlet.regression import Normal
+from poissa.training.fitting.dirichlet import stored_classes
 
 
 @pytest.fixture(scope="module")

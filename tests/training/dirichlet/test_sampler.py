@@ -5,10 +5,10 @@ import pytest
 from scipy import signal, stats
 from scipy.special import gammaln
 
-from poissa.training.dirichlet.chain import Chain, Prior
+from poissa.training.dirichlet.chain import Chain, DirichletPrior
 from poissa.training.dirichlet.mixing import Mixing
 from poissa.training.dirichlet.partitions import Partitions
-from poissa.training.dirichlet.regression import Counts, Normal
+from poissa.training.dirichlet.regression import Normal, PoissonData
 
 
 def all_partitions(n):
@@ -44,8 +44,8 @@ def exact_posterior(y):
 )
 def test_each_update_alone_targets_the_exact_posterior(reassign):
     y = np.array([0, 1, 4, 7])
-    counts = Counts(y.astype(float), np.ones((4, 1)), np.zeros(4))
-    prior = Prior(Normal(np.zeros(1), np.ones(1)), np.full(1, 1.5))
+    counts = PoissonData(y.astype(float), np.ones((4, 1)), np.zeros(4))
+    prior = DirichletPrior(Normal(np.zeros(1), np.ones(1)), np.full(1, 1.5))
     chain, draws = Chain(counts, prior, np.arange(4), np.random.default_rng(0)), []
     for _ in range(2500):
         chain.update_prior()

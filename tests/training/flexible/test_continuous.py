@@ -11,12 +11,13 @@ from poissa.cli.main import app
 from poissa.errors import InputError
 from poissa.model import load_model, save_model
 from poissa.model.families import FAMILIES
+from poissa.model.response_kinds import kind_of
 from poissa.model.terms import Spline
 from poissa.training import Study, fit, train
 from poissa.training.report import write_report
 from poissa.training.selection.stacking import stack
 
-CONTINUOUS = [name for name, family in FAMILIES.items() if not family.counts]
+CONTINUOUS = [name for name, family in FAMILIES.items() if not kind_of(family).served]
 
 
 def simulated(rows=300, seed=0, noise=lambda x, rng: rng.normal(0, 0.5, len(x))):

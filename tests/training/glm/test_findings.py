@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 from poissa.model.families import FAMILIES
 from poissa.training.glm import COUNT_FAMILIES, fit_glms
-from poissa.training.glm.surface import Surface
+from poissa.training.inference.maximum_likelihood import LogLikelihood
 
 
 def simulated(rows=300, seed=0):
@@ -32,11 +32,11 @@ def test_gradient_and_hessian_match_finite_differences(family):
     part = FAMILIES[family].parts(np.sign(y) if family == "bernoulli" else y, np.arange(60))[-1]
     likelihood, n = part.likelihood, len(part.y)
     offset = rng.normal(size=(likelihood.latent_count, n))
-    surface = Surface(likelihood, part.y, rng.normal(size=(3, n)), offset)
-    at = 0.3 * rng.normal(size=surface.weight_count + len(likelihood.parameters))
-    point, steps = surface.point(at), 1e-5 * np.eye(len(at))
-    slopes = [surface.loglik(at + s) - surface.loglik(at - s) for s in steps]
-    bends = [surface.point(at - s).gradient - surface.point(at + s).gradient for s in steps]
+    objective = LogLikelihood(likelihood, part.y, rng.normal(size=(3, n)), offset)
+    at = 0.3 * rng.normal(size=objective.weight_count + len(likelihood.parameters))
+    point, steps = objective.point(at), 1e-5 * np.eye(len(at))
+    slopes = [objective.loglik(at + s) - objective.loglik(at - s) for s in steps]
+    bends = [objective.point(at - s).gradient - objective.point(at + s).gradient for s in steps]
     np.testing.assert_allclose(np.array(slopes) / 2e-5, point.gradient, atol=1e-5)
     np.testing.assert_allclose(np.array(bends) / 2e-5, point.information, atol=1e-5)
 

@@ -9,20 +9,20 @@ import pytest
 from poissa.model.families import FAMILIES
 from poissa.model.kernels import KERNELS
 from poissa.model.latents import Latents
+from poissa.model.log_score import log_score
 from poissa.model.terms import Basis, Process
 from poissa.training import Study
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
-from poissa.training.hyperparameters import Space
 from poissa.training.inference.dense import DenseCovariance
-from poissa.training.inference.evidence import ENGINES, Evidence
+from poissa.training.inference.evidence import ENGINES, HyperparameterPosterior
 from poissa.training.inference.integrate import sample_hyperparameters
 from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.optimise import maximise
-from poissa.training.prior_sets import family_belief
-from poissa.training.scoring import score_pmf
+from poissa.training.priors.hyperparameters import Hyperparameters
+from poissa.training.priors.hyperpriors import family_hyperprior
 from poissa.training.simulate import simulate_cohort
-from poissa.training.structures import build_structure
+from poissa.training.structure.terms import build_structure
 
 FORMS = [DenseCovariance, LowRankCovariance]
 
@@ -41,10 +41,12 @@ def evidence_for(family, structure, form, priors="pooled", inference="laplace"):
     likelihood = part.likelihood.with_shape(part.y, data.people[part.rows], 366)
     x = design().inputs(part.rows)
     terms = build_structure(tuple(structure.split("+")), design(), np.arange(x.shape[1]), priors)
-    beliefs = {name: family_belief(priors, likelihood, name) for name in likelihood.parameters}
+    hyperpriors = {
+        name: family_hyperprior(priors, likelihood, name) for name in likelihood.parameters
+    }
     offset = np.tile(likelihood.start(part.y)[:, None], len(x))
     engine = ENGINES[inference](part.y, offset, tolerance=1e-8)
-    return Evidence(Space(likelihood, beliefs, terms), engine, form, x)
+    return HyperparameterPosterior(Hyperparameters(likelihood, hyperpriors, terms), engine, form, x)
 
 
 def assert_gradient_matches_differences(evidence, tolerance=1e-5):
@@ -119,7 +121,7 @@ def test_fast_loo_matches_refitting_without_each_row(family):
         variances.append(k[row, row] - k[row, rest] @ np.linalg.solve(noisy, k[row, rest]))
     brute = Latents(np.array([means]), np.array([[variances]]))
     fast = Latents(*state.posterior.cavities()).take(rows)
-    scores = [score_pmf(state.likelihood.pmf(each, 366), y[rows])[0] for each in (brute, fast)]
+    scores = [log_score(state.likelihood.pmf(each, 366), y[rows]) for each in (brute, fast)]
     assert scores[1] == pytest.approx(scores[0], abs=0.02)
     assert scores[1].mean() == pytest.approx(scores[0].mean(), abs=0.002)
 

@@ -17,12 +17,12 @@ from poissa.model.families.counts import NegativeBinomial, Poisson, ZeroTruncate
 from poissa.model.families.inflated import ZeroInflated
 from poissa.model.kernels import KERNELS
 from poissa.model.latents import Latents
+from poissa.model.log_score import log_score
 from poissa.model.terms import JITTER, Basis, Constant, Linear, Process
 from poissa.training.inference.dense import DenseCovariance
 from poissa.training.inference.evidence import ENGINES
 from poissa.training.inference.low_rank import LowRankCovariance
-from poissa.training.prior_sets import belief
-from poissa.training.scoring import score_pmf
+from poissa.training.priors.hyperpriors import hyperprior
 
 RESULTS = [json.loads(line) for line in Path(__file__).with_name("gpstuff.jsonl").open()]
 LIKELIHOODS = {
@@ -84,7 +84,7 @@ def test_evidence_predictions_and_loo(result):
     posterior, component, latents, y, y_test = fitted(result)
     assert posterior.log_evidence == pytest.approx(result["log_marginal_likelihood"], abs=1e-5)
     assert latents.mean.ravel() == pytest.approx(result["latent_mean"], abs=2e-5)
-    densities = score_pmf(component.family.pmf(latents, 100), y_test)[0]
+    densities = log_score(component.family.pmf(latents, 100), y_test)
     if "latent_covariance" in result:
         expected = np.array(result["latent_covariance"]).reshape(2, 3, 2, 3).diagonal(0, 1, 3)
         assert latents.covariance == pytest.approx(expected, abs=1e-5)
@@ -92,7 +92,7 @@ def test_evidence_predictions_and_loo(result):
         return
     assert latents.covariance.ravel() + JITTER == pytest.approx(result["latent_variance"], abs=1e-5)
     assert densities == pytest.approx(result["log_predictive_density"], abs=1e-4)
-    loo = score_pmf(component.family.pmf(Latents(*posterior.cavities()), 100), y)[0]
+    loo = log_score(component.family.pmf(Latents(*posterior.cavities()), 100), y)
     assert loo.sum() == pytest.approx(result["loo_lpd_sum"], abs=2e-3)
 
 
@@ -105,9 +105,9 @@ def test_the_low_rank_form_is_exact_for_linear_models(result):
 
 def test_the_priors_of_appendix_a():
     def log_prior(name, values):
-        return belief("log-gaussian", name).prior.log_density(np.log(values))[0]
+        return hyperprior("log-gaussian", name).prior.log_density(np.log(values))[0]
 
-    linear = belief("log-gaussian", "linear").prior
+    linear = hyperprior("log-gaussian", "linear").prior
     at_given_scale = linear.joint_log_density(np.log(VARIANCES), 0.01)[0]
     assert at_given_scale == pytest.approx(-17.838705133906103)
     assert log_prior("magnitude", [0.5]) + log_prior("length_scale", LENGTHS) == pytest.approx(

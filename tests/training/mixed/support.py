@@ -5,18 +5,18 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from poissa.training.coefficient_priors import parameter_beliefs, with_coefficient_prior
 from poissa.training.data.design import Design
-from poissa.training.fitting import dataset_for
-from poissa.training.hyperparameters import Space
-from poissa.training.inference.evidence import Evidence
+from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.fitting.training_data import dataset_for
+from poissa.training.inference.evidence import HyperparameterPosterior
 from poissa.training.inference.laplace import Laplace
+from poissa.training.inference.layout import Layout
 from poissa.training.inference.low_rank import LowRankCovariance
-from poissa.training.mixed.covariance import MixedCovariance
-from poissa.training.mixed.layout import Layout
-from poissa.training.mixed.structure import effect_priors
-from poissa.training.recipe import parse_recipe
-from poissa.training.structures import build_structure
+from poissa.training.inference.mixed import MixedCovariance
+from poissa.training.priors.coefficients import parameter_hyperpriors, with_coefficient_prior
+from poissa.training.priors.hyperparameters import Hyperparameters
+from poissa.training.structure.dependence import effect_priors
+from poissa.training.structure.terms import build_structure
 from poissa.training.study import make_study
 
 # Ramus heights in mm of 20 boys at four ages (Elston and Grizzle 1962, Biometrics 18).
@@ -82,9 +82,11 @@ def evidence_for(frame, model, **settings):
     terms = with_coefficient_prior(terms, design, recipe.settings, likelihood, part.y, x)
     terms += effect_priors(design, part.rows, x, likelihood)
     nugget = study.errors.nugget if study.errors else True
-    space = Space(likelihood, parameter_beliefs(likelihood, recipe.settings, nugget), terms)
+    space = Hyperparameters(
+        likelihood, parameter_hyperpriors(likelihood, recipe.settings, nugget), terms
+    )
     engine = Laplace(part.y, np.tile(likelihood.start(part.y)[:, None], len(x)), tolerance=1e-8)
     form = LowRankCovariance
     if data.dependence:
         form = partial(MixedCovariance, Layout(space.build(space.start)[1]))
-    return Evidence(space, engine, form, x)
+    return HyperparameterPosterior(space, engine, form, x)

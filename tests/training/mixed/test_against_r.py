@@ -13,9 +13,9 @@ from scipy.special import logit
 
 from poissa.model.terms import Basis, Constant
 from poissa.training import fit
-from poissa.training.mixed.covariance import MixedCovariance
-from poissa.training.mixed.effects import effects_of
-from poissa.training.mixed.layout import Layout
+from poissa.training.inference.layout import Layout
+from poissa.training.inference.mixed import MixedCovariance
+from poissa.training.structure.effects import effects_of
 from tests.training.mixed.support import JAW, UNWARPED, estimates, evidence_for
 
 

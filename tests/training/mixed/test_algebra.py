@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from scipy.linalg import block_diag
 
-from poissa.training.inference.jeffreys import Jeffreys
-from poissa.training.mcmc.targets import Full
-from poissa.training.mixed.effects import CovarianceRoot, effects_of, without_effects
-from poissa.training.mixed.priors import CovariancePrior
-from poissa.training.sections import SpreadPrior
+from poissa.training.inference.mcmc.targets import Full
+from poissa.training.priors.covariance import CovariancePrior, CovarianceRoot
+from poissa.training.priors.jeffreys import Jeffreys
+from poissa.training.structure.effects import effects_of, without_effects
+from poissa.training.study.fitting import SdPrior
 from tests.training.inference.test_evidence import assert_gradient_matches_differences
 from tests.training.mixed.support import COLUMNS, evidence_for, workforce
 
@@ -117,7 +117,7 @@ def test_gradient_of_the_samplers_density(case, exact):
 def test_covariance_priors_are_the_named_densities(name):
     units, lower, below = np.array([2.0, 0.5, 1.0]), np.tril_indices(3), np.tril_indices(3, -1)
     own = {"inverse-gamma": {"shape": 3}, "inverse-wishart": {"degrees": 6}}.get(name, {})
-    prior = CovariancePrior(SpreadPrior(prior=name, scale=1.5, **own), units)
+    prior = CovariancePrior(SdPrior(prior=name, scale=1.5, **own), units)
 
     def named_variables(theta):
         covariance = CovarianceRoot(theta, 3).covariance * np.outer(units, units)

@@ -9,7 +9,7 @@ from scipy import integrate, optimize, stats
 from poissa.errors import FitError
 from poissa.model.storage import load_model, save_model
 from poissa.training import fit
-from poissa.training.coefficient_priors import Lasso
+from poissa.training.priors.densities import Lasso
 from tests.training.mixed.support import UNWARPED, estimates
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from poissa.errors import InputError
 from poissa.training import Study, fit, train
-from poissa.training.mcmc.sampler import Diagnostics
+from poissa.training.inference.mcmc.sampler import Diagnostics
 from tests.training.mixed.support import JAW, estimates
 
 pytest.importorskip("nutpie")

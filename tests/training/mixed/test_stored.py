@@ -8,11 +8,12 @@ import pytest
 
 from poissa.errors import InputError
 from poissa.model.families import FAMILIES
+from poissa.model.response_kinds import kind_of
 from poissa.model.storage import load_model, save_model
 from poissa.model.team import forecast_team
 from poissa.training import Study, fit
-from poissa.training.check import check_table
-from poissa.training.mixed import joint
+from poissa.training.checking.table import check_table
+from poissa.training.inference import stored_effects as joint
 from tests.training.mixed.support import COLUMNS, estimates, workforce
 
 NESTED = {"random": {"team": {}, "person": {}}}
@@ -154,7 +155,7 @@ def test_a_persons_own_variance_does_not_widen_an_effect():
     assert found == pytest.approx(expected, rel=0.05)
 
 
-@pytest.mark.parametrize("family", [name for name, own in FAMILIES.items() if own.counts])
+@pytest.mark.parametrize("family", [name for name, own in FAMILIES.items() if kind_of(own).served])
 def test_every_count_family_takes_effects_and_exposure(family):
     frame = workforce(teams=5, size=20).assign(time=np.tile([0.5, 1.0, 1.0], 100))
     frame.loc[(frame["team"] == "team 0") & (frame["year"] > 0), "days"] = 0

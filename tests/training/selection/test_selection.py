@@ -6,8 +6,8 @@ from scipy.stats import norm, sem
 from poissa.errors import FitError, InputError
 from poissa.training import Study, train
 from poissa.training.data.dataset import make_dataset
-from poissa.training.scoring import PairedComparer
 from poissa.training.selection.folds import make_splits
+from poissa.training.selection.paired import PairedComparer
 from poissa.training.selection.stacking import choose
 from poissa.training.simulate import GROUPS
 

@@ -1,20 +1,22 @@
 """The whole of training: check the table, compare candidates, fit the choice, and explain it."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from poissa.errors import FitError
+from poissa.errors import FitError, InputError
 from poissa.model import Model
-from poissa.model.drift import drift_reference
 from poissa.model.privacy import count_people
 from poissa.model.summary import Validation
 from poissa.training.analysis.comparisons import average_comparisons
 from poissa.training.analysis.curves import Curve, response_curves
+from poissa.training.analysis.drift import drift_reference
 from poissa.training.analysis.variables import (
     VariableSelection,
     chance_of_any_effect,
@@ -24,16 +26,17 @@ from poissa.training.analysis.variables import (
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
-from poissa.training.fitting import Fitter, dataset_for
-from poissa.training.recipe import Recipe
+from poissa.training.fitting.fitter import Fitter
+from poissa.training.fitting.recipe import Recipe, parse_recipe
+from poissa.training.fitting.training_data import dataset_for
 from poissa.training.selection import candidates
 from poissa.training.selection.contest import Contest, HeldOut
 from poissa.training.selection.folds import Split, make_splits
 from poissa.training.selection.leaderboard import Standing
-from poissa.training.selection.pool import Pool, Progress, open_pool
+from poissa.training.selection.pool import Progress, TaskPool, open_pool
 from poissa.training.selection.stacking import MAX_MEMBERS, stack
 from poissa.training.selection.trials import Trial, run_leave_one_out, run_trials
-from poissa.training.study import Study
+from poissa.training.study import Study, make_study, with_preset
 
 _LOO_ROWS = 20_000
 
@@ -72,7 +75,7 @@ def train(
 
     `on_data` sees the checked data before any fit.
     """
-    study = candidates.with_preset(study)
+    study = with_preset(study)
     recipes = candidates.named_recipes(study)
     data = dataset_for(frame, study, recipes)
     if study.preset:
@@ -84,7 +87,7 @@ def train(
         data = replace(data, notes=data.notes + encoding_notes(data, fitter.design.encoding))
     if on_data:
         on_data(data)
-    baseline = candidates.baseline_recipe(study, recipes[0])
+    baseline = candidates.baseline_recipe(study, data.kind)
     stacking = study.validation.stack
     if stacking is None:
         stacking = not (study.models or study.prune or study.validation.method == "loo")
@@ -122,7 +125,7 @@ def train(
         own, leaderboard = contest.standings(model.name)
         people = count_people(sample.people[contest.rows])
         figures = (own.cv_mlpd, own.cv_mlpd - own.gain, own.gain_se)
-        drift = None if data.continuous else drift_reference(model, sample.answers, sample.people)
+        drift = drift_reference(model, sample.answers, sample.people) if data.kind.served else None
         model = replace(
             model,
             baseline=fitter.fit(baseline).model.components,
@@ -138,7 +141,7 @@ def _pruned(recipe: Recipe) -> Recipe:
 
 
 def _leave_one_out(
-    recipes: list[Recipe], baseline: Recipe, data: Dataset, study: Study, pool: Pool
+    recipes: list[Recipe], baseline: Recipe, data: Dataset, study: Study, pool: TaskPool
 ) -> tuple[Recipe, tuple[Standing, ...]]:
     """The candidate with the largest LOO MLPD, as in the thesis, and all their standings."""
     # One row of each person: their other rows would give the left-out one away.
@@ -186,3 +189,26 @@ def _explain(model: Model, data: Dataset, seed: int, any_effect: float) -> Expla
         response_curves(model, data, seed),
         select_variables(model, comparisons, any_effect),
     )
+
+
+def fit(
+    frame: pd.DataFrame,
+    *,
+    model: str = "hurdle-negbin/matern52",
+    study: Study | None = None,
+    **settings: Any,
+) -> Model:
+    """Fit one model, with no validation and no registry.
+
+    `settings` are those of the study file: response, id, exposure, predictors, fitting, ...
+    """
+    if settings.get("prune"):
+        raise InputError("prune compares two models, so it needs poissa.training.train")
+    study = with_preset(study.updated(**settings) if study else make_study({}, **settings))
+    recipe = parse_recipe(model, study.fitting)
+    data = dataset_for(frame, study, [recipe])
+    with threadpool_limits(1):
+        design = Design(data, study.fitting, study.seed)
+        for note in (*data.notes, *encoding_notes(data, design.encoding)):
+            logging.getLogger("poissa").warning(note)
+        return Fitter(design).fit(recipe).model

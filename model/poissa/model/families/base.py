@@ -9,7 +9,7 @@ import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.model.families.jet import Jet
-from poissa.model.families.table import Table
+from poissa.model.families.table import PmfTable
 from poissa.model.latents import Latents, hermite_rule
 
 
@@ -26,11 +26,21 @@ class Part:
 class Family(ABC):
     """A frozen dataclass. Latent values `f` have shape (L, ...) and broadcast with `y`."""
 
-    counts: ClassVar[bool] = True  # continuous families are for analysis and are not served
+    outcome_names: ClassVar[tuple[str, str]] = ("days", "any")  # of the rows of `outcomes`
 
     @property
     def latent_count(self) -> int:
         return 1
+
+    @property
+    def origin(self) -> float:
+        """The response at which the first latent is 0, if that latent is a location."""
+        return 0.0
+
+    @property
+    def unit(self) -> float:
+        """One unit of the first latent, in the units of users' priors and estimates."""
+        return 1.0
 
     @property
     def exposure_loading(self) -> Array:
@@ -59,7 +69,10 @@ class Family(ABC):
 
     @abstractmethod
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
-        """(2, ...) expected days, at most `cap`, and P(any absence), at given latent values."""
+        """(2, ...) the `outcome_names` at given latent values.
+
+        For days these are the expected days, at most `cap`, and the chance of any absence.
+        """
 
     @abstractmethod
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
@@ -76,6 +89,7 @@ class Likelihood(Family):
     parameter_names: ClassVar[tuple[str, ...]] = ()  # positive fields, optimised as logarithms
     quadrature_step: ClassVar[float] = 0.25  # the density is smooth in f at this distance
     spread_name: ClassVar[str] = ""  # what the last latent is, if it sets the spread
+    noise_name: ClassVar[str | None] = None  # the parameter that scales a measurement's noise
     # False where fitting rows exactly makes the density unbounded: a mode then misleads.
     bounded: ClassVar[bool] = True
 
@@ -140,11 +154,11 @@ class Likelihood(Family):
         """Worker processes send fits back without their tables, which are large."""
         return {name: value for name, value in vars(self).items() if name != "_tables"}
 
-    def _table(self, max_days: int) -> Table:
+    def _table(self, max_days: int) -> PmfTable:
         if max_days not in self._tables:
-            self._tables[max_days] = Table(lambda f: self.probabilities(f, max_days), max_days)
+            self._tables[max_days] = PmfTable(lambda f: self.probabilities(f, max_days), max_days)
         return self._tables[max_days]
 
     @cached_property
-    def _tables(self) -> dict[int, Table]:
+    def _tables(self) -> dict[int, PmfTable]:
         return {}

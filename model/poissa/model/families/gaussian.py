@@ -31,7 +31,15 @@ class Continuous(Likelihood):
     centre: float = field(default=0.0, kw_only=True)
     scale: float = field(default=1.0, kw_only=True)
 
-    counts = False
+    outcome_names = ("mean", "sd")
+
+    @property
+    def origin(self) -> float:
+        return self.centre
+
+    @property
+    def unit(self) -> float:
+        return self.scale
 
     @abstractmethod
     def predictive(self, latents: Latents) -> NormalMixture:
@@ -51,7 +59,6 @@ class Continuous(Likelihood):
         raise InputError("a continuous family has no distribution of days and cannot be served")
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
-        """The response's mean and sd take the places of expected days and P(any absence)."""
         return np.array(np.broadcast_arrays(self._level(f[0]), self.error_sd(f)))
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
@@ -73,6 +80,7 @@ class Gaussian(Continuous):
     noise_sd: float = 1.0
 
     parameter_names = ("noise_sd",)
+    noise_name = "noise_sd"
 
     @property
     def reported(self) -> dict[str, float]:

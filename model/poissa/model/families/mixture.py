@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from poissa.model.arrays import Array
 from poissa.model.families.base import Family, Likelihood, Part
 from poissa.model.families.counts import Poisson
-from poissa.model.families.table import Table
+from poissa.model.families.table import PmfTable
 from poissa.model.latents import Latents
 from poissa.model.stored import stored
 
@@ -19,9 +19,9 @@ _BLUR, _BLURRED_STEP = 0.5, 0.3
 
 
 @cache
-def _blurred_table(max_days: int) -> Table:
+def _blurred_table(max_days: int) -> PmfTable:
     """The Poisson under a spread of _BLUR: smooth in f, so a wider spread needs few of its rows."""
-    return Table(
+    return PmfTable(
         lambda f: _POISSON.pmf(Latents(f[None], np.full((1, 1, len(f)), _BLUR**2)), max_days),
         max_days,
     )

@@ -26,6 +26,7 @@ class StudentT(Continuous):
     extra_degrees: float = 4.0
 
     parameter_names = ("noise_scale", "extra_degrees")
+    noise_name = "noise_scale"
 
     @property
     def degrees(self) -> float:

@@ -31,7 +31,7 @@ def _empty_rule(count: int) -> csr_array:
     return csr_array((count, len(_GRID)))
 
 
-class Table:
+class PmfTable:
     def __init__(self, probabilities: Callable[[Array], Array], max_days: int) -> None:
         self._probabilities = probabilities
         # Rows are filled when first needed: scoring a fold touches few of them.

@@ -13,9 +13,9 @@ from poissa.model import Model
 from poissa.model.arrays import Array, blocks, row_dots
 from poissa.model.privacy import coarsen
 from poissa.model.summary import Comparison
-from poissa.training.analysis.draws import OutcomeDraws, inputs_with, learned_levels
+from poissa.training.analysis.draws import OutcomeDraws, inputs_with
 from poissa.training.data.dataset import Dataset
-from poissa.training.study import MAX_LEVELS
+from poissa.training.study.schema import MAX_LEVELS
 
 _ORIGINS, _PARTNERS, _CLASSES = 250, 2000, 8
 
@@ -83,7 +83,7 @@ def _contrasts(model: Model, at: int, codes: Array) -> Iterator[tuple[str, Array
     """A level's name, the codes compared, and each row's place among them (-1 for none)."""
     question = model.questionnaire.questions[at]
     if question.kind in ("binary", "categorical"):
-        for level in np.setdiff1d(learned_levels(model, at), question.reference):
+        for level in np.setdiff1d(model.learned_levels(at), question.reference):
             classes = (codes == question.reference) + 2 * (codes == level) - 1
             yield question.levels[int(level)], np.array([question.reference, level]), classes
         return

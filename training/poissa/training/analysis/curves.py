@@ -7,7 +7,7 @@ import numpy as np
 from poissa.model import Model
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, coarsen
-from poissa.training.analysis.draws import OutcomeDraws, inputs_with, learned_levels
+from poissa.training.analysis.draws import OutcomeDraws, inputs_with
 from poissa.training.data.dataset import Dataset
 
 _GRID = 41
@@ -29,7 +29,7 @@ def response_curves(model: Model, data: Dataset, seed: int = 0) -> tuple[Curve, 
     average = np.zeros((1, len(model.encoding.question)))
     for at in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
         question = model.questionnaire.questions[at]
-        codes = learned_levels(model, at) if question.levels else _grid(data, at)
+        codes = model.learned_levels(at) if question.levels else _grid(data, at)
         if not len(codes):
             continue
         levels = tuple(question.levels[int(code)] for code in codes) if question.levels else ()

@@ -6,7 +6,6 @@ from poissa.model import Model
 from poissa.model.arrays import Array
 from poissa.model.groups import averaged_outcomes
 
-OUTCOMES = ("days", "any", "days_if_any")
 DRAWS = 400
 
 
@@ -20,9 +19,8 @@ class OutcomeDraws:
             for component, share in zip(model.components, np.diff(ends), strict=True)
             if share
         ]
-        self.outcomes: tuple[str, ...] = ("any",) if self._max_days == 1 else OUTCOMES
-        if model.continuous:
-            self.outcomes = ("mean", "sd")[: max(len(c.bases) for c in model.components)]
+        self._of_family = model.components[0].family.outcome_names
+        self.outcomes = model.kind.outcomes(model.components)
 
     def at(self, x: Array) -> Array:
         """(outcomes, m, k, draws) at x (m, k, d): k variations on each of m people.
@@ -41,9 +39,9 @@ class OutcomeDraws:
                 f += np.sqrt(residual).reshape(*f.shape[:-1], 1) * noise
             own = own.reshape(*f.shape[:-1], 1)
             pieces.append(averaged_outcomes(component.family, f, own, self._max_days))
-        days, chance = np.concatenate(pieces, axis=-1)
-        values = {"days": days, "any": chance, "days_if_any": days / np.maximum(chance, 1e-12)}
-        values |= {"mean": days, "sd": chance}  # what a continuous family gives in their places
+        values = dict(zip(self._of_family, np.concatenate(pieces, axis=-1), strict=True))
+        if "days_if_any" in self.outcomes:
+            values["days_if_any"] = values["days"] / np.maximum(values["any"], 1e-12)
         return np.array([values[outcome] for outcome in self.outcomes])
 
 
@@ -53,9 +51,3 @@ def inputs_with(model: Model, x: Array, question: int, codes: Array) -> Array:
     answers[:, question] = codes
     own = model.encoding.question == question
     return np.where(own, model.encoding.encode(answers), x[:, None])
-
-
-def learned_levels(model: Model, question: int) -> Array:
-    unlearned = model.encoding.unlearned
-    levels = np.arange(len(model.questionnaire.questions[question].levels))
-    return np.setdiff1d(levels, unlearned[unlearned[:, 0] == question, 1]).astype(float)

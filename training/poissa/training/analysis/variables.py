@@ -9,8 +9,8 @@ from poissa.model import Model
 from poissa.model.families.gated import Gated, Hurdle
 from poissa.model.summary import Comparison
 from poissa.training.analysis.comparisons import ComparisonDraws, average_comparisons
-from poissa.training.fitting import Fit, Fitter
-from poissa.training.recipe import Recipe
+from poissa.training.fitting.fitter import Fit, Fitter
+from poissa.training.fitting.recipe import Recipe
 
 CERTAINTY = 0.95
 _PARTS = ("any", "days_if_any")
@@ -40,7 +40,7 @@ def chance_of_any_effect(fitter: Fitter, recipe: Recipe) -> float:
     # Signs are about trends, so a linear model is asked; and an ordinal one, because under a
     # wrong tail predictors gain evidence merely by fattening it.
     family = recipe.family_name
-    if recipe.family.counts:
+    if fitter.design.data.kind.served:
         family = "hurdle-ordinal" if isinstance(recipe.family, Hurdle) else "ordinal"
     settings = recipe.settings.model_copy(update={"inference": "laplace", "hyperparameters": "map"})
     trend = replace(recipe, family_name=family, structure=("linear",), settings=settings)

@@ -6,11 +6,19 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
-from poissa.model.answers import AnswerReader, Answers, find_column, recode_column, row_number
+from poissa.model.answers import (
+    AnswerReader,
+    Answers,
+    find_column,
+    recode_column,
+    row_number,
+    take_rows,
+)
 from poissa.model.arrays import Array
-from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
+from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
 from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, fold, level_key
+from poissa.model.response_kinds import DAYS, ResponseKind
 from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
 from poissa.training.data.questions import Unsuitable, infer_question, with_summaries
@@ -25,7 +33,8 @@ MAX_INPUTS = 1000  # a category has an input for each level
 class Dataset:
     questionnaire: Questionnaire
     answers: Answers
-    y: Array  # (n,) whole days, or any number for a continuous family
+    kind: ResponseKind
+    y: Array  # (n,) the response
     people: Array  # (n,) each row's person, numbered from 0
     positions: Array  # (n,) where each row is in the table
     notes: tuple[str, ...] = ()  # what was left out or changed, for the analyst
@@ -33,10 +42,6 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.y)
-
-    @property
-    def continuous(self) -> bool:
-        return self.y.dtype.kind == "f"
 
     def take(self, rows: Array) -> "Dataset":
         return replace(
@@ -56,16 +61,14 @@ class Dataset:
         return self.take(np.flatnonzero(chosen[self.people]))
 
 
-def make_dataset(
-    frame: pd.DataFrame, study: Study, *, any_only: bool = False, continuous: bool = False
-) -> Dataset:
+def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -> Dataset:
     if frame.empty:
         raise InputError("the table has no rows")
     notes: list[str] = []
     id_column = find_id_column(frame, study)
     if id_column and not study.id:
         notes.append(f"Took {id_column} as the id of each person; if it is not, give --id.")
-    response, y = _read_response(frame, study, any_only, continuous)
+    response, y = _read_response(frame, study, kind)
     usable = ~np.isnan(y)
     if not usable.all():
         notes.append(f"Left out {np.sum(~usable):,} rows with no {response.name}.")
@@ -76,8 +79,7 @@ def make_dataset(
             notes.append(f"Left out {np.sum(usable & ~at_risk):,} rows with no time at risk.")
         usable &= at_risk
     if not usable.all():
-        numbers = frame.index if frame.index.name == "row" else np.arange(1, len(frame) + 1)
-        frame, y = frame[usable].set_axis(pd.Index(numbers, name="row")[usable]), y[usable]
+        frame, y = take_rows(frame, np.flatnonzero(usable)), y[usable]
     people = number_people(require_column(frame, id_column)) if id_column else np.arange(len(y))
     if count_people(people) < MIN_PEOPLE:
         raise InputError(f"a model needs at least {MIN_PEOPLE} people with a known {response.name}")
@@ -88,8 +90,9 @@ def make_dataset(
     schema, answers = _read_predictors(schema, frame, people, study, notes)
     if exposure:
         answers = replace(answers, exposure=read_numbers(frame, exposure.name))
-    y = y if continuous else y.astype(np.intp)
-    return Dataset(schema, answers, y, people, np.flatnonzero(usable), tuple(notes))
+    return Dataset(
+        schema, answers, kind, y.astype(kind.dtype), people, np.flatnonzero(usable), tuple(notes)
+    )
 
 
 def find_id_column(frame: pd.DataFrame, study: Study) -> str | None:
@@ -101,28 +104,15 @@ def find_id_column(frame: pd.DataFrame, study: Study) -> str | None:
     return find_person_id(frame, [str(name) for name in frame.columns if fold(name) not in taken])
 
 
-def _read_response(
-    frame: pd.DataFrame, study: Study, any_only: bool, continuous: bool
-) -> tuple[Response, Array]:
+def _read_response(frame: pd.DataFrame, study: Study, kind: ResponseKind) -> tuple[Response, Array]:
     name = str(require_column(frame, study.response).name)
     missing = tuple(map(level_key, study.column(name).missing))
     response = Response(name, study.max_days, missing_codes=missing)
-    if continuous:
-        if study.exposure:
-            raise InputError("a continuous family takes no exposure; make it a predictor instead")
-        values = read_numbers(frame, name, missing)
-        refuse_rows(frame, np.abs(values) > 1e100, response.name, "too large; rescale the column")
-        return response, values
+    if study.exposure and not kind.served:
+        raise InputError("a continuous family takes no exposure; make it a predictor instead")
     if study.rescale_to_days:
         response = replace(response, rescaled_by=study.exposure, full_year=study.rescale_to_days)
-    days = read_days(frame, response)
-    if any_only:
-        return replace(response, max_days=1, any_only=bool((days > 1).any())), np.sign(days)
-    cause = f"more than max_days ({study.max_days}); correct it or raise that setting"
-    if response.rescaled_by:
-        cause = f"once rescaled by {response.rescaled_by}, {cause}"
-    refuse_rows(frame, days > study.max_days, response.name, cause)
-    return response, days
+    return kind.read(frame, response)
 
 
 def _read_exposure(frame: pd.DataFrame, study: Study, y: Array) -> tuple[Exposure, Array]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from poissa.model.arrays import Array
-from poissa.training.sections import ErrorSettings, RandomSettings
+from poissa.training.study.fitting import ErrorSettings, RandomSettings
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from poissa.model.arrays import Array
-from poissa.model.encoding import GROUP, VALUE, Encoding, find_gaps
+from poissa.model.encoding import GROUP, VALUE, Encoding, missing_values
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, people_per_class
 from poissa.model.questionnaire import Question
 from poissa.training.data.dataset import Dataset
@@ -149,7 +149,7 @@ def gaussian_em(x: Array, tolerance: float = 1e-3) -> tuple[Array, Array]:
     # Each step only improves the fit, so stopping at the limit still leaves a usable Gaussian.
     for _ in range(100):
         filled, uncertainty = x - mean, np.zeros(d * d)
-        for gaps in find_gaps(filled, np.linalg.inv(covariance)):
+        for gaps in missing_values(filled, np.linalg.inv(covariance)):
             filled[gaps.rows[:, None], gaps.columns] = gaps.mean
             cells = gaps.columns[:, :, None] * d + gaps.columns[:, None, :]
             uncertainty += np.bincount(cells.ravel(), gaps.covariance.ravel(), d * d)

@@ -45,7 +45,7 @@ MAX_SCALE_STEPS = 12
 
 
 @dataclass(frozen=True)
-class Tally:
+class AnswerCounts:
     """The distinct answers of a column, compared as the model compares them."""
 
     keys: list[str]
@@ -76,7 +76,7 @@ class Tally:
         return sum(key.count(" ") >= 3 for key in rare) >= max(MIN_PEOPLE, len(rare) / 2)
 
 
-def tally(column: pd.Series, people: Array, missing_codes: tuple[str, ...]) -> Tally:
+def count_answers(column: pd.Series, people: Array, missing_codes: tuple[str, ...]) -> AnswerCounts:
     positions, distinct = column.factorize()
     raw = distinct.tolist()
     key_of = [level_key(answer) for answer in raw]
@@ -86,7 +86,7 @@ def tally(column: pd.Series, people: Array, missing_codes: tuple[str, ...]) -> T
     by_use = np.argsort(np.bincount(positions[positions >= 0]), kind="stable")
     commonest = {key_of[at]: raw[at] for at in by_use}
     answered = classes >= 0
-    return Tally(
+    return AnswerCounts(
         keys,
         [level_name(commonest[key]) for key in keys],
         np.bincount(classes[answered], minlength=len(keys)),
@@ -103,7 +103,9 @@ def level_name(answer: object) -> str:
     return " ".join(answer.split()) if isinstance(answer, str) else level_key(answer)
 
 
-def choose_levels(answers: Tally, declared: Kind | None) -> tuple[Kind, tuple[str, ...], bool]:
+def choose_levels(
+    answers: AnswerCounts, declared: Kind | None
+) -> tuple[Kind, tuple[str, ...], bool]:
     """The kind, its levels, and whether unlisted answers count as "other"."""
     spelling = dict(zip(answers.keys, answers.spellings, strict=True))
     for pair in YES_AND_NO:

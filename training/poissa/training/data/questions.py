@@ -12,8 +12,9 @@ from poissa.model.arrays import Array
 from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
 from poissa.model.questionnaire import Flag, Question, as_number, level_key
-from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, level_name, tally
-from poissa.training.study import MAX_LEVELS, Column, Study
+from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, count_answers, level_name
+from poissa.training.study import Study
+from poissa.training.study.schema import MAX_LEVELS, Column
 
 _SAMPLE_ROWS = 5000
 _WITH_UNIT = re.compile(r"([$€£]?) ?-?\d[\d ]*(?:[.,]\d+)? ?([$€£%]| [^\d\s]{1,5}|kg|cm|h|)")
@@ -64,7 +65,7 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
         refuse_rows(frame, column.notna().to_numpy(), name, cause)
     if distinct > _SAMPLE_ROWS / 4 and _text_share(sample) > 0.5:
         raise Unsuitable(_PERSONAL)
-    answers = tally(column, people, missing)
+    answers = count_answers(column, people, missing)
     if not answers.keys:
         raise Unsuitable("it is empty")
     if declared.type is None and answers.is_numeric:

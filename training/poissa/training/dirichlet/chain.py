@@ -7,7 +7,7 @@ import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.training.dirichlet.measure import Measure
-from poissa.training.dirichlet.regression import ClassRegressions, Counts, Normal
+from poissa.training.dirichlet.regression import ClassRegressions, Normal, PoissonData
 
 MASS_SHAPE, MASS_RATE = 2.0, 2.0  # the Gamma prior of a learned mass
 _AUXILIARY_CLASSES = 3
@@ -16,7 +16,7 @@ _SPLIT_MERGE_MOVES = 2
 
 
 @dataclass(frozen=True)
-class Prior:
+class DirichletPrior:
     """β ~ G, G ~ DP(mass, G0), G0 = `base`."""
 
     base: Normal
@@ -41,7 +41,7 @@ class Draw:
 
 class Chain:
     def __init__(
-        self, counts: Counts, prior: Prior, labels: Array, rng: np.random.Generator
+        self, counts: PoissonData, prior: DirichletPrior, labels: Array, rng: np.random.Generator
     ) -> None:
         self._counts, self._prior, self._rng = counts, prior, rng
         self._mass, self._base = prior.mass or MASS_SHAPE / MASS_RATE, prior.base

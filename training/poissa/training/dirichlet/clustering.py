@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from poissa.model.answers import row_numbers
 from poissa.model.arrays import Array
 from poissa.model.encoding import VALUE
 from poissa.model.observed import require_column
@@ -50,8 +51,7 @@ def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
         partitions = Partitions(np.array([draw.labels for draw in posterior.draws]))
         chosen = partitions.max_pear()
 
-    numbers = frame.index if frame.index.name == "row" else np.arange(1, len(frame) + 1)
-    rows, confidence = np.asarray(numbers)[data.positions], partitions.confidence(chosen)
+    rows, confidence = np.asarray(row_numbers(frame))[data.positions], partitions.confidence(chosen)
     labels = pd.DataFrame(
         {
             "row": rows,

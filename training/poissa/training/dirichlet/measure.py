@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.training.dirichlet.regression import Counts, Normal
+from poissa.training.dirichlet.regression import Normal, PoissonData
 
 # Sticks are broken until this many rows are expected in the rest, which becomes one atom. That
 # differs from the whole process only if two rows land there together.
@@ -19,7 +19,7 @@ class Measure:
 
     def __init__(
         self,
-        counts: Counts,
+        counts: PoissonData,
         sizes: Array,
         coefficients: Array,
         mass: float,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from poissa.model.arrays import Array
-from poissa.training.chains import r_hat_and_size
+from poissa.training.inference.convergence import r_hat_and_size
 
 MAX_R_HAT = 1.1
 MIN_EFFECTIVE_DRAWS = 40

@@ -7,10 +7,10 @@ import numpy as np
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.training.data.design import Design
-from poissa.training.dirichlet.chain import Chain, Draw, Prior
+from poissa.training.dirichlet.chain import Chain, DirichletPrior, Draw
 from poissa.training.dirichlet.mixing import Mixing
-from poissa.training.dirichlet.regression import ClassRegressions, Counts, Normal
-from poissa.training.dirichlet.settings import DirichletSettings
+from poissa.training.dirichlet.regression import ClassRegressions, Normal, PoissonData
+from poissa.training.study.fitting import DirichletSettings
 
 MAX_ROWS, MAX_INPUTS = 100_000, 100
 _SMALL_TABLE = 100  # rows; its matrix is read entry by entry, and its sweeps are cheap
@@ -22,7 +22,7 @@ _TRACED = ("the log likelihood", "the number of classes", "the mass", "the share
 
 
 @dataclass(frozen=True)
-class Posterior:
+class MixturePosterior:
     draws: tuple[Draw, ...]  # thinned, chain after chain
     sweeps: int  # of each chain, in the run that the draws come from
     mixing: Mixing
@@ -43,7 +43,7 @@ class Posterior:
         }
 
 
-def counts_of(design: Design, inputs: Array) -> Counts:
+def counts_of(design: Design, inputs: Array) -> PoissonData:
     n = len(design.data)
     if n > MAX_ROWS or len(inputs) > MAX_INPUTS:
         raise InputError(
@@ -52,10 +52,10 @@ def counts_of(design: Design, inputs: Array) -> Counts:
         )
     x = np.column_stack([np.ones(n), design.inputs(np.arange(n))[:, inputs]])
     offset = np.zeros(n) if design.log_exposure is None else design.log_exposure
-    return Counts(design.data.y.astype(float), x, offset)
+    return PoissonData(design.data.y.astype(float), x, offset)
 
 
-def prior_of(design: Design, counts: Counts, settings: DirichletSettings) -> Prior:
+def prior_of(design: Design, counts: PoissonData, settings: DirichletSettings) -> DirichletPrior:
     """By default the classes' slopes together move a log rate by about 0.5 around their centre."""
     slopes = counts.x.shape[1] - 1
     sd = np.full(1 + slopes, settings.slope_sd or max(slopes, 1) ** -0.5)
@@ -65,14 +65,14 @@ def prior_of(design: Design, counts: Counts, settings: DirichletSettings) -> Pri
         # Zero is a rate of 1 for each unit of exposure, and the offsets are from a typical one.
         exposure = design.data.questionnaire.exposure
         mean[0] = np.log(exposure.reference) if exposure else 0.0
-        return Prior(Normal(mean, sd), None, settings.mass)
+        return DirichletPrior(Normal(mean, sd), None, settings.mass)
     mean[0] = np.log(counts.y.sum() / np.exp(counts.offset).sum())
-    return Prior(Normal(mean, sd), 2 * sd, settings.mass)
+    return DirichletPrior(Normal(mean, sd), 2 * sd, settings.mass)
 
 
 def sample_posterior(
-    counts: Counts, prior: Prior, settings: DirichletSettings, seed: int
-) -> Posterior:
+    counts: PoissonData, prior: DirichletPrior, settings: DirichletSettings, seed: int
+) -> MixturePosterior:
     """A run that has not mixed becomes warm-up for one twice as long, `doublings` times at most."""
     sweeps = settings.sweeps or (_SMALL_TABLE_SWEEPS if len(counts) <= _SMALL_TABLE else _SWEEPS)
     with np.errstate(all="ignore"):  # a proposal that overflows is refused
@@ -87,7 +87,9 @@ def sample_posterior(
     return posterior
 
 
-def _dispersed_chains(counts: Counts, prior: Prior, count: int, seed: int) -> list[Chain]:
+def _dispersed_chains(
+    counts: PoissonData, prior: DirichletPrior, count: int, seed: int
+) -> list[Chain]:
     """Chains start from few to many classes, cut by how far rows lie from one regression."""
     pooled = ClassRegressions(counts, np.zeros(len(counts), dtype=int), prior.marginal).modes()
     excess = np.log(counts.y + 0.5) - np.logaddexp(counts.log_rates(pooled)[0], np.log(0.5))
@@ -98,7 +100,7 @@ def _dispersed_chains(counts: Counts, prior: Prior, count: int, seed: int) -> li
     ]
 
 
-def _run(chains: list[Chain], sweeps: int) -> Posterior:
+def _run(chains: list[Chain], sweeps: int) -> MixturePosterior:
     n = len(chains[0].labels)
     stride = max(1, len(chains) * sweeps // max(_KEPT_LABELS // n, _LEAST_DRAWS))
     traces, draws = np.empty((len(_TRACED), len(chains), sweeps)), []
@@ -109,4 +111,6 @@ def _run(chains: list[Chain], sweeps: int) -> Posterior:
             traces[:, at, sweep] = chain.log_likelihood, len(shares), draw.mass, shares @ shares
             if (sweep + 1) % stride == 0:
                 draws.append(draw)
-    return Posterior(tuple(draws), sweeps, Mixing.of(dict(zip(_TRACED, traces, strict=True))))
+    return MixturePosterior(
+        tuple(draws), sweeps, Mixing.of(dict(zip(_TRACED, traces, strict=True)))
+    )

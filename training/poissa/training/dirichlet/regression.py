@@ -14,7 +14,7 @@ _NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True)
-class Counts:
+class PoissonData:
     """y ~ Poisson(exp(offset + x β)). The first column of x is 1."""
 
     y: Array  # (n,)
@@ -24,8 +24,8 @@ class Counts:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Array) -> "Counts":
-        return Counts(self.y[rows], self.x.take(rows, axis=0), self.offset[rows])
+    def take(self, rows: Array) -> "PoissonData":
+        return PoissonData(self.y[rows], self.x.take(rows, axis=0), self.offset[rows])
 
     def log_rates(self, coefficients: Array) -> Array:
         """(K, n) for coefficients (K, p)."""
@@ -68,7 +68,7 @@ class Normal:
 class ClassRegressions:
     """The posterior of every class's coefficients, given labels 0 .. K - 1 that are all in use."""
 
-    def __init__(self, counts: Counts, labels: Array, prior: Normal) -> None:
+    def __init__(self, counts: PoissonData, labels: Array, prior: Normal) -> None:
         self._prior, self._sizes = prior, np.bincount(labels)
         self._rows = counts.take(np.argsort(labels.astype(np.uint16), kind="stable"))
         ends = np.cumsum(self._sizes)
@@ -133,7 +133,9 @@ class ClassRegressions:
         return np.asarray(products + np.diag(self._precision))
 
 
-def parametric_draws(counts: Counts, prior: Normal, count: int, rng: np.random.Generator) -> Array:
+def parametric_draws(
+    counts: PoissonData, prior: Normal, count: int, rng: np.random.Generator
+) -> Array:
     """(count, p) posterior draws when all rows share one β (Hartman and Dahl, section 2.2)."""
     regression = ClassRegressions(counts, np.zeros(len(counts), dtype=int), prior)
     draws = [regression.modes()]

@@ -3,11 +3,7 @@
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, count_people
-
-
-def enough_people(people: Array) -> bool:
-    return count_people(people) >= MIN_PEOPLE
+from poissa.model.privacy import MIN_PEOPLE
 
 
 def bin_of(values: Array, edges: Array) -> Array:

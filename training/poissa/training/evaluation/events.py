@@ -7,8 +7,8 @@ import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.model.families.jet import logistic, softplus
-from poissa.model.privacy import MIN_PEOPLE, people_per_class
-from poissa.training.evaluation.bins import bin_means, bin_of, enough_people, safe_edges
+from poissa.model.privacy import MIN_PEOPLE, enough_people, people_per_class
+from poissa.training.evaluation.bins import bin_means, bin_of, safe_edges
 
 CUTOFFS = np.r_[1:20, 20:40:2, 40:96:5] / 100
 _CALIBRATION_BINS = 10

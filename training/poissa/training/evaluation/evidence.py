@@ -10,7 +10,7 @@ from poissa.model.arrays import Array
 from poissa.training.evaluation.bins import bin_of, safe_edges
 from poissa.training.evaluation.events import CUTOFFS
 from poissa.training.evaluation.figures import Figures, figures_of
-from poissa.training.evaluation.groups import Grouping, group_answers, isolate_few, usual_columns
+from poissa.training.evaluation.groups import Subgroups, group_answers, isolate_few, usual_columns
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
 from poissa.training.selection.contest import HeldOut
 
@@ -53,11 +53,11 @@ def gather_evidence(
     rows: ScoredRows,
     expected: Array,
     thresholds: Sequence[int],
-    groupings: Sequence[Grouping],
+    groupings: Sequence[Subgroups],
     seed: int,
 ) -> Evidence:
     cutoffs = _safe_cutoffs(dict.fromkeys(thresholds, CUTOFFS), rows)
-    breakdowns, shown = [], list[Grouping]()
+    breakdowns, shown = [], list[Subgroups]()
     for grouping in groupings:
         if hidden := _reason_to_hide(grouping, shown, rows.people):
             breakdowns.append(Breakdown(grouping.column, (), hidden))
@@ -97,7 +97,7 @@ def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
     return gather_evidence(rows, expected, thresholds, groupings, seed)
 
 
-def _reason_to_hide(grouping: Grouping, shown: Sequence[Grouping], people: Array) -> str:
+def _reason_to_hide(grouping: Subgroups, shown: Sequence[Subgroups], people: Array) -> str:
     if len(grouping.names) < 2:
         return "it does not divide the rows into groups of at least 10 people"
     for other in shown:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import count_people
-from poissa.training.evaluation.bins import bin_of, enough_people, safe_edges
+from poissa.model.privacy import count_people, enough_people
+from poissa.training.evaluation.bins import bin_of, safe_edges
 from poissa.training.evaluation.events import Event, judge_event
 from poissa.training.evaluation.rows import ScoredRows
-from poissa.training.scoring import Difference, PairedComparer
+from poissa.training.selection.paired import Difference, PairedComparer
 
 INTERVALS = (0.5, 0.8, 0.9, 0.95)
 TOP_SHARES = (0.05, 0.1, 0.2)

@@ -13,11 +13,11 @@ from scipy.sparse.csgraph import connected_components
 
 from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, coarsen, people_per_class
+from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people, people_per_class
 from poissa.model.questionnaire import OTHER, Question, fold
-from poissa.training.data.levels import tally
-from poissa.training.evaluation.bins import band_names, bin_of, enough_people, safe_edges
-from poissa.training.study import MAX_LEVELS
+from poissa.training.data.levels import count_answers
+from poissa.training.evaluation.bins import band_names, bin_of, safe_edges
+from poissa.training.study.schema import MAX_LEVELS
 
 _SEX = re.compile("sex|gender|sukupuoli")
 _AGE = re.compile(r"(age|ikä)[ _]?(years|band|group|ryhmä)?")
@@ -27,7 +27,7 @@ _FEW_NUMBERS = 7  # a rating scale keeps its steps
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Subgroups:
     column: str
     names: tuple[str, ...]
     of_row: Array
@@ -43,19 +43,19 @@ def usual_columns(names: Sequence[str]) -> list[str]:
     return [matches[0] for matches in found if matches]
 
 
-def group_column(column: pd.Series, people: Array) -> Grouping:
+def group_column(column: pd.Series, people: Array) -> Subgroups:
     """For a column that the model knows nothing of."""
     question = Question(str(column.name), "numeric")
     codes, flags = recode_column(question, column)
     if flags.any() or column.dtype.kind == "b":
         question = Question(
-            question.name, "categorical", tuple(tally(column, people, ()).spellings)
+            question.name, "categorical", tuple(count_answers(column, people, ()).spellings)
         )
         codes = recode_column(question, column.astype(object))[0]
     return group_answers(question, codes, people)
 
 
-def group_answers(question: Question, codes: Array, people: Array) -> Grouping:
+def group_answers(question: Question, codes: Array, people: Array) -> Subgroups:
     answered = ~np.isnan(codes)
     if question.levels:
         names, found = list(question.levels), codes[answered]
@@ -84,7 +84,7 @@ def _bands(name: str, values: Array, people: Array) -> tuple[list[str], Array]:
     return band_names(edges, whole), bin_of(values, edges)
 
 
-def _pooled(column: str, names: list[str], classes: Array, people: Array) -> Grouping:
+def _pooled(column: str, names: list[str], classes: Array, people: Array) -> Subgroups:
     """Small groups become one, which joins the next smallest if it is still too small."""
     sizes = people_per_class(classes, people, len(names))
     order = np.argsort(-sizes, kind="stable")
@@ -95,10 +95,10 @@ def _pooled(column: str, names: list[str], classes: Array, people: Array) -> Gro
         if names[host] != OTHER:
             names[host] += f" and {_REST}"
     shown, of_row = np.unique(np.where(rest, host, classes), return_inverse=True)
-    return Grouping(column, tuple(names[at] for at in shown), of_row)
+    return Subgroups(column, tuple(names[at] for at in shown), of_row)
 
 
-def isolate_few(first: Grouping, second: Grouping, people: Array) -> bool:
+def isolate_few(first: Subgroups, second: Subgroups, people: Array) -> bool:
     """Whether some groups of one, less some groups of the other, leave 1 to 9 people.
 
     With groups as nodes and the people whom two share as weights, that is a small cut.

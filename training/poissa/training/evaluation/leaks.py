@@ -14,7 +14,9 @@ _HONEST = 0.8  # the best of published models; a suspect AUC must be clear of it
 
 
 def likely_leaks(dataset: Dataset) -> list[str]:
-    """A message for each likely leak."""
+    """A message for each likely leak. A measurement may well be all but determined, so has none."""
+    if not dataset.kind.served:
+        return []
     data = dataset.sample(_SAMPLE_ROWS, np.random.default_rng(0))
     limits = _SUSPECT
     if (median := int(np.median(data.y))) > max(_SUSPECT):

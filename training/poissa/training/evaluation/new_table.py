@@ -12,14 +12,13 @@ from poissa.model import Model
 from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array
 from poissa.model.observed import read_days, refuse_rows, require_column
-from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.privacy import MIN_PEOPLE, enough_people
 from poissa.model.questionnaire import fold
 from poissa.training.data.identifiers import names_person_id, number_people
-from poissa.training.evaluation.bins import enough_people
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
-from poissa.training.evaluation.groups import Grouping, group_answers, group_column, usual_columns
+from poissa.training.evaluation.groups import Subgroups, group_answers, group_column, usual_columns
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
-from poissa.training.scoring import Difference, PairedComparer
+from poissa.training.selection.paired import Difference, PairedComparer
 
 MAX_THRESHOLDS = MAX_BREAKDOWNS = 12
 
@@ -140,7 +139,7 @@ def _read(model: Model, frame: pd.DataFrame) -> tuple[Answers, Array]:
     return answers, days
 
 
-def _grouping(model: Model, answers: Answers, column: pd.Series, people: Array) -> Grouping:
+def _grouping(model: Model, answers: Answers, column: pd.Series, people: Array) -> Subgroups:
     """A predictor is read as the model reads it, with its levels and missing codes."""
     for at, question in enumerate(model.questionnaire.questions):
         if fold(question.name) == fold(column.name) and not question.pools_other:

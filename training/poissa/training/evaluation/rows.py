@@ -10,7 +10,7 @@ from poissa.model.answers import Answers
 from poissa.model.arrays import Array, row_dots
 from poissa.model.batch import capped
 from poissa.model.component import Component
-from poissa.training.scoring import score_pmf
+from poissa.model.log_score import log_score
 
 # Forecasts that differ only by rounding error must tie when they are ranked.
 _DECIMALS = 11
@@ -92,7 +92,7 @@ def score(
         if last_day < batch.max_days:
             pmf = capped(pmf, np.full(len(pmf), last_day))[:, : last_day + 1]
         expected += pmf.sum(axis=0)
-        log_density, mean = score_pmf(pmf, observed)
+        log_density, mean = log_score(pmf, observed), pmf @ days
         cdf = np.cumsum(pmf, axis=1, out=pmf)
         through = cdf[np.arange(len(rows)), observed]
         below = np.where(observed > 0, cdf[np.arange(len(rows)), observed - 1], 0)

@@ -11,7 +11,7 @@ _UNEXPLAINED = 1e-11  # a column with less of its variance left than this adds n
 
 
 @dataclass(frozen=True)
-class Basis:
+class OrthonormalBasis:
     """Column 0 is the intercept, here and in the model matrix that the positions refer to."""
 
     columns: Array  # (rank, n), each with mean square 1
@@ -25,7 +25,7 @@ class Basis:
         return len(self.columns)
 
 
-def make_basis(x: Array) -> Basis:
+def orthonormal_basis(x: Array) -> OrthonormalBasis:
     """From x (p - 1, n), which lacks the intercept."""
     n = x.shape[1]
     mean = x.mean(axis=1)
@@ -55,6 +55,6 @@ def make_basis(x: Array) -> Basis:
     np.matmul(whiten, centred, out=columns[1:])
     to_original = np.zeros((len(x) + 1, len(kept) + 1))
     to_original[0, 0], to_original[0, 1:], to_original[1:, 1:] = 1, -whiten @ mean, whiten.T
-    return Basis(
+    return OrthonormalBasis(
         columns, to_original, np.r_[1.0, spread], np.r_[False, constant], np.r_[False, collinear]
     )

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from poissa.errors import InputError
 from poissa.model.privacy import MIN_PEOPLE, count_people
-from poissa.training.glm.fitter import Fitter
+from poissa.training.glm.fitter import GlmFitter
 from poissa.training.glm.matrix import ModelMatrix, model_matrix
 from poissa.training.glm.results import INTERCEPT, Finding, GlmFit, GlmTable
 from poissa.training.study import Study, make_study
@@ -36,7 +36,7 @@ def fit_glms(
     with np.errstate(all="ignore"), threadpool_limits(1):
         for groups, predictors in _predictor_sets(matrix, study):
             chosen = np.array([term.predictor in predictors for term in matrix.terms], dtype=bool)
-            fits += map(Fitter(matrix, chosen, groups).fit, families)
+            fits += map(GlmFitter(matrix, chosen, groups).fit, families)
     best = _choose(fits)
     return GlmTable(
         response=matrix.response,

@@ -6,17 +6,17 @@ import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.model.families.inflated import ZeroInflated
-from poissa.training.glm.basis import Basis
+from poissa.training.glm.basis import OrthonormalBasis
 from poissa.training.glm.results import Finding, PartName, Problem
 from poissa.training.glm.search import Search
-from poissa.training.glm.surface import Point, Surface
+from poissa.training.inference.maximum_likelihood import LogLikelihood, Point
 
 _NO_INFLATION = -9.0  # a logit: under 1 in 8,000 for everyone
 _NAMED = 6
 
 
 @dataclass(frozen=True)
-class PartFit:
+class GlmPartFit:
     """NaN stands for whatever has no finite, unique estimate."""
 
     loglik: float
@@ -28,12 +28,16 @@ class PartFit:
 
 
 def diagnose(
-    surface: Surface, basis: Basis, found: Search, parts: list[PartName], predictors: list[str]
-) -> PartFit:
+    objective: LogLikelihood,
+    basis: OrthonormalBasis,
+    found: Search,
+    parts: list[PartName],
+    predictors: list[str],
+) -> GlmPartFit:
     """`parts` names the latents, and `predictors` the model matrix's columns."""
-    point, split = found.best.point, surface.weight_count
+    point, split = found.best.point, objective.weight_count
     values, vectors = point.curvature
-    flat = _flat_directions(surface, point)
+    flat = _flat_directions(objective, point)
     root = vectors[:, ~flat] / np.sqrt(values[~flat])  # of the covariance
 
     def original(directions: Array) -> Array:
@@ -52,8 +56,8 @@ def diagnose(
             log_dispersion = np.nan, np.nan
             problems.append(_DISPERSION_INFINITE if point.at[split] > 0 else _DISPERSION_ZERO)
             diverging[-1, 0] &= point.at[split] > 0  # the intercept falls with the dispersion
-    inflated = isinstance(surface.likelihood, ZeroInflated)
-    if inflated and surface.latents(point.at)[0].max() < _NO_INFLATION:
+    inflated = isinstance(objective.likelihood, ZeroInflated)
+    if inflated and objective.latents(point.at)[0].max() < _NO_INFLATION:
         unknown[0], diverging[0] = True, False
         text = "the chance of an extra zero tends to 0, which leaves the ordinary count model"
         problems.append(Problem(Finding.NO_INFLATION, text))
@@ -66,10 +70,10 @@ def diagnose(
 
     unknown |= basis.constant | basis.collinear
     unknown[:, 0] |= basis.collinear.any()
-    estimates = surface.weights(point.at) @ basis.to_original.T
+    estimates = objective.weights(point.at) @ basis.to_original.T
     errors = np.linalg.norm(original(root), axis=-1)
     estimates[unknown] = errors[unknown] = np.nan
-    return PartFit(point.loglik, point.at, estimates, errors, log_dispersion, tuple(problems))
+    return GlmPartFit(point.loglik, point.at, estimates, errors, log_dispersion, tuple(problems))
 
 
 _DISPERSION_INFINITE = Problem(
@@ -81,7 +85,7 @@ _DISPERSION_ZERO = Problem(
 )
 
 
-def _flat_directions(surface: Surface, point: Point) -> Array:
+def _flat_directions(objective: LogLikelihood, point: Point) -> Array:
     """Which eigenvectors of the information are not those of a true maximum.
 
     Little curvature alone proves nothing: one far outlier gives that too. But at a true maximum
@@ -93,12 +97,14 @@ def _flat_directions(surface: Surface, point: Point) -> Array:
     reach = 0.01  # standard errors
     for at in np.flatnonzero(~flat & (values < 0.1)):
         step = reach * vectors[:, at] / np.sqrt(values[at])
-        drops = point.loglik - np.array([surface.loglik(point.at + s) for s in (step, -step)])
+        drops = point.loglik - np.array([objective.loglik(point.at + s) for s in (step, -step)])
         flat[at] = not np.all(np.abs(drops / (reach**2 / 2) - 1) < 0.5)
     return np.asarray(flat)
 
 
-def _matrix_problems(basis: Basis, parts: list[PartName], predictors: list[str]) -> list[Problem]:
+def _matrix_problems(
+    basis: OrthonormalBasis, parts: list[PartName], predictors: list[str]
+) -> list[Problem]:
     where = f"{parts[0]} part: " if len(parts) == 1 else ""
     causes = [
         (Finding.CONSTANT, basis.constant, "no variation, and so no estimate, in"),

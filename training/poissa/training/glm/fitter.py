@@ -6,8 +6,8 @@ from poissa.model.arrays import Array
 from poissa.model.families import FAMILIES, Part
 from poissa.model.families.bernoulli import Bernoulli
 from poissa.model.families.inflated import ZeroInflated
-from poissa.training.glm.basis import Basis, make_basis
-from poissa.training.glm.diagnosis import PartFit, diagnose
+from poissa.training.glm.basis import OrthonormalBasis, orthonormal_basis
+from poissa.training.glm.diagnosis import GlmPartFit, diagnose
 from poissa.training.glm.matrix import ModelMatrix
 from poissa.training.glm.results import (
     INTERCEPT,
@@ -15,24 +15,24 @@ from poissa.training.glm.results import (
     Coefficient,
     Finding,
     GlmFit,
+    GlmTerm,
     PartName,
     Problem,
-    Term,
 )
 from poissa.training.glm.search import search
-from poissa.training.glm.surface import Surface
+from poissa.training.inference.maximum_likelihood import LogLikelihood
 
 
-class Fitter:
+class GlmFitter:
     def __init__(self, matrix: ModelMatrix, chosen: Array, groups: tuple[str, ...] | None) -> None:
         """`chosen` masks the matrix's columns."""
         self._matrix, self._groups = matrix, groups
         self._x = matrix.x if chosen.all() else matrix.x[chosen]
         terms = [term for term, used in zip(matrix.terms, chosen, strict=True) if used]
         # The intercept describes the reference levels.
-        self._terms = [Term(INTERCEPT, rare=any(term.rare for term in terms)), *terms]
-        self._bases: dict[int, Basis] = {}
-        self._fits: dict[object, PartFit] = {}
+        self._terms = [GlmTerm(INTERCEPT, rare=any(term.rare for term in terms)), *terms]
+        self._bases: dict[int, OrthonormalBasis] = {}
+        self._fits: dict[object, GlmPartFit] = {}
 
     def fit(self, name: str) -> GlmFit:
         family, y = FAMILIES[name], self._matrix.y
@@ -62,23 +62,23 @@ class Fitter:
             log_dispersion_se=log_dispersion[1] if log_dispersion else None,
         )
 
-    def _fit_part(self, part: Part) -> PartFit:
+    def _fit_part(self, part: Part) -> GlmPartFit:
         # Among these families, a part's likelihood settles its rows and its response.
         if part.likelihood not in self._fits:
             wide = len(self._terms) > len(part.rows)
             self._fits[part.likelihood] = self._too_wide(part) if wide else self._maximise(part)
         return self._fits[part.likelihood]
 
-    def _maximise(self, part: Part) -> PartFit:
+    def _maximise(self, part: Part) -> GlmPartFit:
         basis, names = self._basis(part.rows), _names(part)
         offset = np.zeros((len(names), len(part.rows)))
         if self._matrix.log_exposure is not None and "count" in names:
             offset[names.index("count")] = self._matrix.log_exposure[part.rows]
-        surface = Surface(part.likelihood, part.y, basis.columns, offset)
-        found = search(surface, self._hints(part, basis))
-        return diagnose(surface, basis, found, names, [term.predictor for term in self._terms])
+        objective = LogLikelihood(part.likelihood, part.y, basis.columns, offset)
+        found = search(objective, self._hints(part, basis))
+        return diagnose(objective, basis, found, names, [term.predictor for term in self._terms])
 
-    def _hints(self, part: Part, basis: Basis) -> list[Array]:
+    def _hints(self, part: Part, basis: OrthonormalBasis) -> list[Array]:
         """An inflated model starts from its two relatives: the hurdle and the plain count."""
         if not isinstance(part.likelihood, ZeroInflated):
             return []
@@ -88,19 +88,21 @@ class Fitter:
         level = np.eye(basis.rank)[0]
         return [np.r_[gate, plain], np.r_[gate - 3 * level, plain], np.r_[-2 * level, plain]]
 
-    def _basis(self, rows: Array) -> Basis:
+    def _basis(self, rows: Array) -> OrthonormalBasis:
         if len(rows) not in self._bases:
             every = len(rows) == self._x.shape[1]
-            self._bases[len(rows)] = make_basis(self._x if every else self._x.take(rows, axis=1))
+            self._bases[len(rows)] = orthonormal_basis(
+                self._x if every else self._x.take(rows, axis=1)
+            )
         return self._bases[len(rows)]
 
-    def _too_wide(self, part: Part) -> PartFit:
+    def _too_wide(self, part: Part) -> GlmPartFit:
         names, dispersions = _names(part), len(part.likelihood.parameters)
         unknown = np.full((len(names), len(self._terms)), np.nan)
         text = (
             f"{names[-1]} part: too few rows for {len(self._terms)} columns; use fewer predictors"
         )
-        return PartFit(
+        return GlmPartFit(
             np.nan,
             np.full(unknown.size + dispersions, np.nan),
             unknown,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
-from poissa.model.answers import row_number
+from poissa.model.answers import take_rows
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
@@ -19,10 +19,11 @@ from poissa.training.data.dataset import (
     predictor_names,
 )
 from poissa.training.data.identifiers import identifying_reason
-from poissa.training.data.levels import tally
+from poissa.training.data.levels import count_answers
 from poissa.training.data.questions import Unsuitable, infer_question
-from poissa.training.glm.results import Term
-from poissa.training.study import MAX_LEVELS, Study
+from poissa.training.glm.results import GlmTerm
+from poissa.training.study import Study
+from poissa.training.study.schema import MAX_LEVELS
 
 MAX_COUNT = 1_000_000  # the densities tabulate every count up to the largest
 MAX_COLUMNS = 500
@@ -36,7 +37,7 @@ class ModelMatrix:
     x: Array  # (columns, n), without the intercept
     log_exposure: Array | None  # (n,)
     people: Array  # (n,)
-    terms: tuple[Term, ...]
+    terms: tuple[GlmTerm, ...]
     groups: dict[str, str]  # of every predictor, "" for none
     notes: tuple[str, ...]
 
@@ -45,8 +46,7 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
     data = _response_and_roles(frame, study)
     schema, notes = data.questionnaire, list(data.notes)
     if len(data) < len(frame):
-        numbers = pd.Index([row_number(frame, at) for at in data.positions], name="row")
-        frame = frame.iloc[data.positions].set_axis(numbers)
+        frame = take_rows(frame, data.positions)
     answered: list[tuple[Question, Array]] = []
     complete = np.ones(len(data), dtype=bool)
     for name in predictor_names(frame, study, schema.id_column):
@@ -71,7 +71,7 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
                 f"too few complete rows: {worst} is missing in {gaps:,} of {len(complete):,}; "
                 "choose fewer predictors with --predictors"
             )
-    terms: list[Term] = []
+    terms: list[GlmTerm] = []
     columns: list[Array] = []
     for question, codes in answered:
         kept = codes[complete] if incomplete else codes
@@ -123,7 +123,7 @@ def _question(name: str, frame: pd.DataFrame, people: Array, study: Study) -> Qu
         )
     levels = question.levels
     if question.pools_other:
-        levels = tuple(tally(column, people, question.missing_codes).spellings)
+        levels = tuple(count_answers(column, people, question.missing_codes).spellings)
     elif levels == ("0", "1") and declared.type is None:
         return replace(question, kind="numeric", levels=())
     elif not all(level_key(level).lstrip("-")[:1].isdigit() for level in levels):
@@ -143,7 +143,7 @@ def _is_small_factor(column: pd.Series) -> bool:
 
 def _coded(
     question: Question, codes: Array, people: Array, study: Study
-) -> list[tuple[Term, Array]]:
+) -> list[tuple[GlmTerm, Array]]:
     if not question.levels:
         low, high = codes.min(), codes.max()
         if max(-low, high) > 1e100 or 0 < high - low < 1e-100:
@@ -153,11 +153,11 @@ def _coded(
         # An answer that nearly everyone gives is the median of any large sample.
         usual = np.median(codes[:: max(len(codes) // 1000, 1)])
         few = count_people(people[codes != usual]) < MIN_PEOPLE
-        return [(Term(question.name, rare=bool(few and low < high)), codes)]
+        return [(GlmTerm(question.name, rare=bool(few and low < high)), codes)]
     headcount = people_per_class(codes, people, len(question.levels))
     present = np.flatnonzero(headcount).tolist()
     if len(present) == 1:
-        return [(Term(question.name), np.zeros(len(codes)))]
+        return [(GlmTerm(question.name), np.zeros(len(codes)))]
     reference = present[0]
     if (declared := study.column(question.name).reference) is not None:
         code, flag = question.recode(declared)
@@ -166,7 +166,7 @@ def _coded(
         reference = int(code)
     return [
         (
-            Term(
+            GlmTerm(
                 question.name,
                 question.levels[level],
                 question.levels[reference],

@@ -38,7 +38,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Term:
+class GlmTerm:
     """One column of the model matrix: a number, or one level against the reference level."""
 
     predictor: str
@@ -57,7 +57,7 @@ class Coefficient:
     """On the log or logit scale, per original unit. NaN where there is no finite estimate."""
 
     part: PartName
-    term: Term
+    term: GlmTerm
     estimate: float
     se: float
 

@@ -10,10 +10,10 @@ from poissa.errors import FitError
 from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
 from poissa.model.terms import Basis
-from poissa.training.hyperparameters import Space
 from poissa.training.inference.covariance import Covariance, NotPositiveDefinite, Posterior
 from poissa.training.inference.ep import ExpectationPropagation
 from poissa.training.inference.laplace import Laplace
+from poissa.training.priors.hyperparameters import Hyperparameters
 
 Engine: TypeAlias = Laplace | ExpectationPropagation
 ENGINES: dict[str, type[Engine]] = {"laplace": Laplace, "ep": ExpectationPropagation}
@@ -32,8 +32,8 @@ class State:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    space: Space
+class HyperparameterPosterior:
+    space: Hyperparameters
     engine: Engine
     make_prior: Callable[[tuple[Basis, ...], Array], Covariance]
     x: Array

@@ -9,13 +9,17 @@ import numpy as np
 
 from poissa.errors import FitError
 from poissa.model.arrays import Array
-from poissa.training.inference.evidence import Evidence, State
+from poissa.training.inference.evidence import HyperparameterPosterior, State
 
 _WARM_UP, _THINNING, _LEAPS = 12, 2, 6
 
 
 def sample_hyperparameters(
-    evidence: Evidence, mode: State, spread: Array, draws: int, rng: np.random.Generator
+    evidence: HyperparameterPosterior,
+    mode: State,
+    spread: Array,
+    draws: int,
+    rng: np.random.Generator,
 ) -> Iterator[State]:
     """`spread` is near the posterior covariance, and serves as the inverse mass matrix."""
     root = np.linalg.cholesky(spread)
@@ -40,7 +44,7 @@ def sample_hyperparameters(
 
 
 def _trajectory(
-    evidence: Evidence, start: State, gradient: Array, momentum: Array, step: Array
+    evidence: HyperparameterPosterior, start: State, gradient: Array, momentum: Array, step: Array
 ) -> tuple[State, Array, float]:
     state, energy = start, momentum @ momentum / 2 - start.value
     for _ in range(_LEAPS):

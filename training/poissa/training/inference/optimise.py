@@ -8,7 +8,7 @@ import numpy as np
 
 from poissa.errors import FitError
 from poissa.model.arrays import Array
-from poissa.training.inference.evidence import Evidence, State
+from poissa.training.inference.evidence import HyperparameterPosterior, State
 
 _MAX_ITERATIONS = 400
 _LONGEST_STEP = (0.5, 2.0)  # in any one logarithm: twice the last step, within these limits
@@ -16,7 +16,7 @@ _STALLED_GAIN = 1.0  # in nats: a mode that rounding or a fold in the evidence h
 
 
 def maximise(
-    evidence: Evidence, state: State, spread: Array, tolerance: float
+    evidence: HyperparameterPosterior, state: State, spread: Array, tolerance: float
 ) -> tuple[State, Array]:
     """Climb until the predicted gain is under `tolerance` nats.
 
@@ -47,7 +47,9 @@ def maximise(
     raise FitError("the hyperparameters did not converge")
 
 
-def _line_search(evidence: Evidence, start: State, gradient: Array, step: Array) -> State | None:
+def _line_search(
+    evidence: HyperparameterPosterior, start: State, gradient: Array, step: Array
+) -> State | None:
     for _ in range(10):
         slope = float(gradient @ step)
         try:

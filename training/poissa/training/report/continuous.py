@@ -1,8 +1,10 @@
 """The report on a continuous response, which has no days to count and is never served."""
 
+from functools import partial
+
 import numpy as np
 
-from poissa.model.continuous import predictive
+from poissa.model.response_kinds import MEASUREMENT
 from poissa.training.report import data, effects, estimates, models, stages
 from poissa.training.report.blocks import Field, Section, Table
 from poissa.training.report.subject import Subject
@@ -27,7 +29,7 @@ def _in_brief(subject: Subject) -> Section:
 def _coverage(subject: Subject) -> Section:
     places = np.concatenate(
         [
-            predictive(piece.model.components, batch).cdf(piece.data.y[rows])
+            MEASUREMENT.predictive(batch.members(piece.model.components)).cdf(piece.data.y[rows])
             for piece in subject.training.held_out
             for rows, batch in piece.model.batches(piece.data.answers)
         ]
@@ -46,7 +48,7 @@ SECTIONS = (
     stages.leave_one_out_section,
     models.leaderboard_section,
     estimates.estimates_section,
-    effects.effects_section,
+    partial(effects.effects_section, response="the response"),
     effects.selection_section,
     stages.pruning_section,
 )

@@ -1,13 +1,13 @@
 """The section on the training table: its size, its answers and their gaps."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import coarsen
+from poissa.model.privacy import coarsen, enough_people
 from poissa.model.questionnaire import Question
-from poissa.training.evaluation.bins import enough_people
 from poissa.training.evaluation.groups import group_answers
 from poissa.training.report.blocks import Block, Bullets, Field, Section, Table, Tiles
 from poissa.training.report.subject import Subject
@@ -17,18 +17,24 @@ _SAMPLE_ROWS, _SHOWN_LEVELS = 50_000, 5
 _KINDS = {"numeric": "number", "binary": "two-way", "ordinal": "scale", "categorical": "category"}
 
 
-def data_section(subject: Subject) -> Section:
+def absence_tiles(subject: Subject) -> list[tuple[str, str]]:
+    whole, absent = subject.training.data, subject.training.data.y > 0
+    if not (enough_people(whole.people[absent]) and enough_people(whole.people[~absent])):
+        return []
+    tiles = [(f"{absent.mean():.0%}", "of rows had some absence")]
+    if subject.evidence.last_day > 1:
+        tiles.append((f"{whole.y.mean():.1f}", "days absent, on average"))
+    return tiles
+
+
+def data_section(subject: Subject, response_tiles: Sequence[tuple[str, str]] = ()) -> Section:
     whole = subject.training.data
-    questions, absent = whole.questionnaire.questions, (whole.y > 0) & (not whole.continuous)
+    questions = whole.questionnaire.questions
     tiles = [(f"{subject.people:,}", "people")]
     if len(whole) > subject.people:
         tiles.append((f"{len(whole):,}", "rows"))
     tiles.append((str(len(questions)), "predictor" if len(questions) == 1 else "predictors"))
-    if enough_people(whole.people[absent]) and enough_people(whole.people[~absent]):
-        tiles.append((f"{absent.mean():.0%}", "of rows had some absence"))
-        if subject.evidence.last_day > 1:
-            tiles.append((f"{whole.y.mean():.1f}", "days absent, on average"))
-    blocks: list[Block] = [Tiles(tiles)]
+    blocks: list[Block] = [Tiles([*tiles, *response_tiles])]
     if whole.notes:
         # A note's count of rows is for the analyst's terminal, not for a page that is handed on.
         blocks.append(Bullets([re.sub(r" \d rows\b", f" {FEW} rows", n) for n in whole.notes]))

@@ -21,16 +21,14 @@ _UNITS = {"any": "change in chance", "days_if_any": "change in days", "days": "c
 _UNITS |= {"mean": "change in the mean", "sd": "change in the sd"}
 
 
-def effects_section(subject: Subject) -> Section:
-    training, title = subject.training, "What goes with absence"
-    explanation, what = training.explanation, "absence"
-    if training.data.continuous:
-        title, what = "What goes with the response", "the response"
+def effects_section(subject: Subject, response: str = "absence") -> Section:
+    training, title = subject.training, f"What goes with {response}"
+    explanation = training.explanation
     if not strongest_first(explanation.model):
         return Section(title, ["The model uses no predictors, so it has no effects to show."])
     introduction = (
         "How the forecast differs between people who differ in one answer and are otherwise "
-        f"alike. These are associations, not causes: changing an answer need not change {what}."
+        f"alike. These are associations, not causes: changing an answer need not change {response}."
     )
     if training.pruned:
         introduction += f" This is the first stage, {explanation.model.name}, before pruning."

@@ -9,7 +9,7 @@ from poissa.training.evaluation.evidence import Breakdown, Evidence
 from poissa.training.evaluation.figures import Figures, PitBin
 from poissa.training.report.blocks import Field, Table
 from poissa.training.report.wording import event_name, probability
-from poissa.training.scoring import Difference
+from poissa.training.selection.paired import Difference
 
 
 def score_table(

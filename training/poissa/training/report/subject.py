@@ -17,8 +17,7 @@ class Subject:
     @classmethod
     def of(cls, training: Training) -> "Subject":
         data = training.data
-        leaks = [] if data.continuous else likely_leaks(data)
-        return cls(training, leaks, count_people(data.people))
+        return cls(training, likely_leaks(data), count_people(data.people))
 
     @cached_property
     def evidence(self) -> Evidence:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from poissa.model.response_kinds import MEASUREMENT
 from poissa.training.pipeline import Training
 from poissa.training.report import (
     continuous,
@@ -31,7 +32,7 @@ def _quality(subject: Subject) -> Section:
 # In order. To add a section, list its function; one that returns no blocks is left out.
 SECTIONS: tuple[Callable[[Subject], Section], ...] = (
     overview.in_brief,
-    data.data_section,
+    lambda subject: data.data_section(subject, data.absence_tiles(subject)),
     _quality,
     lambda subject: evidence_sections.groups_section(subject.evidence),
     stages.leave_one_out_section,
@@ -52,6 +53,8 @@ def write_report(training: Training, folder: Path | str) -> Path:
         f"Forecasts of {data.questionnaire.response.name}, learned from {len(data):,} rows of "
         f"{subject.people:,} people."
     )
-    title = "Regression model" if data.continuous else "Sickness absence model"
-    sections = [build(subject) for build in (continuous.SECTIONS if data.continuous else SECTIONS)]
+    title, builders = "Sickness absence model", SECTIONS
+    if data.kind == MEASUREMENT:
+        title, builders = "Regression model", continuous.SECTIONS
+    sections = [build(subject) for build in builders]
     return write_page(Path(folder, "report.html"), title, subtitle, sections)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from poissa.model.privacy import MIN_PEOPLE
 from poissa.training.evaluation.evidence import DayBin
-from poissa.training.scoring import Difference
+from poissa.training.selection.paired import Difference
 
 FEW = f"fewer than {MIN_PEOPLE}"
 # In the order of their panels.

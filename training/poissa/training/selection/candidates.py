@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from poissa.model.families.bernoulli import Bernoulli
 from poissa.model.questionnaire import Questionnaire
-from poissa.training.recipe import Recipe, parse_recipe
-from poissa.training.study import Study, make_study
+from poissa.model.response_kinds import ResponseKind
+from poissa.training.fitting.recipe import Recipe, parse_recipe
+from poissa.training.study import Study
+from poissa.training.study.preset import THESIS_FAMILIES, THESIS_STRUCTURES
 
 DEFAULT_CANDIDATES = (
     "ordinal/none",
@@ -18,30 +19,6 @@ DEFAULT_CANDIDATES = (
     "hurdle-ordinal/spline+matern52",
 )
 
-# Kahilakoski (2011), Table 4. Its prior I is the log-Gaussian and prior II the hierarchical.
-THESIS_FAMILIES = ("poisson", "negbin", "hurdle-negbin")
-THESIS_STRUCTURES = (
-    "linear",
-    "neural",
-    "matern52",
-    "matern52:hierarchical",
-    "sexp",
-    "sexp:hierarchical",
-)
-_THESIS_SETTINGS = {
-    "prune": True,
-    "validation": {"method": "loo"},
-    "fitting": {"priors": "log-gaussian", "warp_skewed": False, "exact_rows": 1000},
-}
-
-
-def with_preset(study: Study) -> Study:
-    """The preset's settings, where the analyst has not chosen others."""
-    if study.preset is None:
-        return study
-    rescaling = {"rescale_to_days": 220} if study.exposure else {}
-    return make_study(_THESIS_SETTINGS | rescaling, **study.model_dump(exclude_unset=True))
-
 
 def named_recipes(study: Study) -> list[Recipe]:
     thesis = [f"{family}/{kind}" for kind in THESIS_STRUCTURES for family in THESIS_FAMILIES]
@@ -50,16 +27,14 @@ def named_recipes(study: Study) -> list[Recipe]:
     return list({recipe.name: recipe for recipe in recipes}.values())
 
 
-def baseline_recipe(study: Study, rival: Recipe) -> Recipe:
-    family = "bernoulli" if isinstance(rival.family, Bernoulli) else "negbin"
-    family = family if rival.family.counts else "gaussian"
+def baseline_recipe(study: Study, kind: ResponseKind) -> Recipe:
     plain: dict[str, str | None] = {
         "priors": "pooled",
         "inference": "laplace",
         "hyperparameters": "map",
     }
     plain |= {"dependence": "independent", "coefficients": None}
-    return parse_recipe(f"{family}/none", study.fitting.model_copy(update=plain))
+    return parse_recipe(f"{kind.baseline_family}/none", study.fitting.model_copy(update=plain))
 
 
 def over_groups(recipes: list[Recipe], study: Study, questionnaire: Questionnaire) -> list[Recipe]:

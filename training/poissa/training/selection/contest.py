@@ -9,9 +9,9 @@ from poissa.errors import FitError
 from poissa.model import Model
 from poissa.model.arrays import Array
 from poissa.training.data.dataset import Dataset
-from poissa.training.scoring import PairedComparer
 from poissa.training.selection.folds import Split
 from poissa.training.selection.leaderboard import Judge, Standing, ranked
+from poissa.training.selection.paired import PairedComparer
 from poissa.training.selection.stacking import choose, stack
 from poissa.training.selection.trials import Trial
 

@@ -11,7 +11,7 @@ from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.identifiers import number_people
-from poissa.training.study import ValidationSettings
+from poissa.training.study.schema import ValidationSettings
 
 _SORTABLE = r"(?i)\d{4}([-/.:T ]{0,2}[QHWM]?\d+)*"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.training.scoring import PairedComparer
+from poissa.training.selection.paired import PairedComparer
 from poissa.training.selection.trials import Trial
 
 

@@ -16,7 +16,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 
 
 @dataclass
-class Pool:
+class TaskPool:
     executor: Executor | None = None
     progress: Progress | None = None
     _done: int = 0
@@ -49,22 +49,22 @@ class Pool:
 @contextmanager
 def open_pool(
     workers: int | None = None, scheduler: str | None = None, progress: Progress | None = None
-) -> Iterator[Pool]:
+) -> Iterator[TaskPool]:
     """By default, one process for each core that this one may use."""
     if scheduler:
         with _dask_executor(scheduler) as executor:
-            yield Pool(executor, progress)
+            yield TaskPool(executor, progress)
         return
     # loky's workers start afresh and, unlike multiprocessing's, do not rerun the user's script.
     import loky
 
     workers = workers or loky.cpu_count()
     if workers == 1:
-        yield Pool(None, progress)
+        yield TaskPool(None, progress)
         return
     executor = loky.ProcessPoolExecutor(workers, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"})
     try:
-        yield Pool(executor, progress)
+        yield TaskPool(executor, progress)
     finally:
         executor.shutdown(kill_workers=True)
 

@@ -12,16 +12,14 @@ from threadpoolctl import threadpool_limits
 from poissa.errors import PoissaError
 from poissa.model import Model
 from poissa.model.arrays import Array, blocks
-from poissa.model.batch import Batch, capped
-from poissa.model.continuous import predictive_of
+from poissa.model.batch import Batch, Member
 from poissa.training.analysis.variables import fit_candidate
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
-from poissa.training.fitting import Fitter
-from poissa.training.recipe import Recipe
-from poissa.training.scoring import score_mixture, score_pmf, score_rows
+from poissa.training.fitting.fitter import Fitter
+from poissa.training.fitting.recipe import Recipe
 from poissa.training.selection.folds import Split
-from poissa.training.selection.pool import Pool
+from poissa.training.selection.pool import TaskPool
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Trial:
 
 
 def run_trials(
-    recipes: list[Recipe], data: Dataset, splits: list[Split], seed: int, pool: Pool
+    recipes: list[Recipe], data: Dataset, splits: list[Split], seed: int, pool: TaskPool
 ) -> list[Trial]:
     sides = [(data.take(split.train), data.take(split.test)) for split in splits]
     tasks = [
@@ -47,7 +45,9 @@ def run_trials(
     return [_joined([t for t in found if t.recipe.name == recipe.name]) for recipe in recipes]
 
 
-def run_leave_one_out(recipes: list[Recipe], data: Dataset, seed: int, pool: Pool) -> list[Trial]:
+def run_leave_one_out(
+    recipes: list[Recipe], data: Dataset, seed: int, pool: TaskPool
+) -> list[Trial]:
     """Fast LOO. Its hyperparameters have seen every row, so it flatters flexible models."""
     tasks = [partial(_run, alike, data, seed, _on_cavities) for alike in _sharing_parts(recipes)]
     found = {trial.recipe.name: trial for trials in pool.run(tasks) for trial in trials}
@@ -92,19 +92,17 @@ def _run(
 
 def _on_held_out(test: Dataset, fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
     model = fit_candidate(fitter, recipe).model
-    return model, score_rows(model, test.answers, test.y)
+    return model, model.log_scores(test.answers, test.y)
 
 
 def _on_cavities(fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
     fit = fit_candidate(fitter, recipe)
     data, (family, latents), scores = fitter.design.data, fitter.leave_one_out(fit), []
     for rows in blocks(len(data), 1000):
-        if data.continuous:
-            scores.append(score_mixture(predictive_of(family, latents.take(rows)), data.y[rows]))
-            continue
         batch = Batch(data.questionnaire, fit.model.encoding, data.answers.take(rows))
-        pmf = capped(family.pmf(latents.take(rows), batch.max_days), batch.cap)
-        scores.append(score_pmf(pmf, data.y[rows]))
+        scores.append(
+            data.kind.score([Member(1.0, family, latents.take(rows))], batch, data.y[rows])
+        )
     return fit.model, np.concatenate(scores, axis=1)
 
 

@@ -1,0 +1,37 @@
+"""The table read as a set of candidates model it."""
+
+import pandas as pd
+
+from poissa.errors import InputError
+from poissa.model.response_kinds import ResponseKind, kind_of
+from poissa.training.data.dataset import Dataset, make_dataset
+from poissa.training.data.dependence_columns import with_dependence, without_group_columns
+from poissa.training.fitting.recipe import DIRICHLET, Recipe
+from poissa.training.inference.mcmc.sampler import load_sampler
+from poissa.training.study import Study
+
+
+def response_kind(recipes: list[Recipe]) -> ResponseKind:
+    """The one kind of response that the candidates model."""
+    kinds = {kind_of(recipe.family) for recipe in recipes}
+    if len(kinds) > 1:
+        raise InputError(
+            "bernoulli, count and continuous models score different things; train each alone"
+        )
+    return kinds.pop()
+
+
+def dataset_for(frame: pd.DataFrame, study: Study, recipes: list[Recipe]) -> Dataset:
+    """The training data, with the response read as these candidates model it."""
+    kind = response_kind(recipes)
+    for recipe in recipes:
+        if recipe.settings.inference == "mcmc":
+            load_sampler()
+        dependent = (study.random or study.errors) and recipe.settings.dependence == "declared"
+        if dependent and DIRICHLET in recipe.structure:
+            raise InputError(
+                f"model {recipe.name} takes no [random] or [errors]; add :independent to its name"
+            )
+    data = make_dataset(frame, without_group_columns(study), kind)
+    kind.check_headcount(data.y, data.people, study.response)
+    return with_dependence(data, frame, study)

@@ -1,0 +1,113 @@
+"""All hyperparameters of one fit as a single vector θ of logarithms."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from poissa.model.arrays import Array
+from poissa.model.families import Likelihood
+from poissa.model.kernels import Gradients
+from poissa.model.terms import Basis, Term, consecutive_spans
+from poissa.training.priors.hyperpriors import Hyperprior
+
+
+@dataclass(frozen=True)
+class Block:
+    """One named array of hyperparameters, some of whose entries may be tied together."""
+
+    name: str
+    hyperprior: Hyperprior
+    tie: Array  # for each entry, which of the block's free values it takes
+    scaled_by: str | None = None  # a parameter of the likelihood, whose square multiplies it
+
+    @property
+    def size(self) -> int:
+        return int(self.tie.max()) + 1 if self.hyperprior.prior else 0
+
+
+@dataclass(frozen=True)
+class TermPrior:
+    term: Term
+    blocks: tuple[Block, ...]
+    latent: int | None = None  # the only latent that has this term; by default each has a copy
+
+
+Structure: TypeAlias = tuple[TermPrior, ...]
+
+
+class Hyperparameters:
+    """θ holds each latent's terms in turn, and then the likelihood's parameters."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        hyperpriors: dict[str, Hyperprior],
+        terms: tuple[TermPrior, ...],
+    ) -> None:
+        self._likelihood = likelihood
+        self._terms = [
+            [term for term in terms if term.latent in (None, latent)]
+            for latent in range(likelihood.latent_count)
+        ]
+        own = tuple(
+            Block(name, hyperprior, np.zeros(1, dtype=int))
+            for name, hyperprior in hyperpriors.items()
+        )
+        self._owners = [term.blocks for of_latent in self._terms for term in of_latent] + [own]
+        blocks = [block for owner in self._owners for block in owner]
+        self._blocks = list(zip(blocks, consecutive_spans([b.size for b in blocks]), strict=True))
+        self.start = np.concatenate([np.resize(np.log(b.hyperprior.start), b.size) for b in blocks])
+        self._scaled = [(at, b) for at, of in enumerate(self._owners) for b in of if b.scaled_by]
+        self._own_size = sum(block.size for block in own)
+
+    def build(self, theta: Array) -> tuple[Likelihood, tuple[Basis, ...]]:
+        values = (
+            np.exp(theta[span])[block.tie]
+            if block.size
+            else np.full(len(block.tie), block.hyperprior.start)
+            for block, span in self._blocks
+        )
+        *of_terms, own = [{block.name: next(values) for block in owner} for owner in self._owners]
+        for at, block in self._scaled:
+            of_terms[at][block.name] *= own[str(block.scaled_by)] ** 2
+        settings = iter(of_terms)
+        bases = tuple(
+            Basis(tuple(prior.term.with_hyperparameters(next(settings)) for prior in of_latent))
+            for of_latent in self._terms
+        )
+        parameters = {name: float(value[0]) for name, value in own.items()}
+        return self._likelihood.with_parameters(parameters), bases
+
+    def gather(self, of_terms: list[Gradients], of_likelihood: Array) -> Array:
+        """The gradient in θ, from those of each latent's terms and of the likelihood."""
+        own = {
+            name: of_likelihood[at : at + 1] for at, name in enumerate(self._likelihood.parameters)
+        }
+        for at, block in self._scaled:
+            name = str(block.scaled_by)
+            own[name] = own[name] + 2 * of_terms[at][block.name].sum()
+        pieces = [
+            np.bincount(block.tie, gradients[block.name])
+            for owner, gradients in zip(self._owners, [*of_terms, own], strict=True)
+            for block in owner
+            if block.size
+        ]
+        return np.concatenate([np.zeros(0), *pieces])
+
+    def log_prior(self, theta: Array) -> tuple[float, Array]:
+        total, gradient = 0.0, np.zeros_like(theta)
+        for block, span in self._blocks:
+            if block.hyperprior.prior:
+                value, gradient[span] = block.hyperprior.prior.log_density(theta[span])
+                total += value
+        return total, gradient
+
+    def spread(self, rows: int) -> Array:
+        """A guess at θ's posterior covariance. Every row informs the likelihood's parameters."""
+        pieces = [b.hyperprior.prior.spread(b.size) for b, _ in self._blocks if b.hyperprior.prior]
+        spread = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
+        own = np.arange(len(spread) - self._own_size, len(spread))
+        spread[own, own] = 2 / (rows + 2)
+        return spread

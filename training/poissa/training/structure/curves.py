@@ -1,0 +1,63 @@
+"""Spline and polynomial terms. Each input's functions share one variance, which shrinks them."""
+
+import numpy as np
+
+from poissa.errors import InputError
+from poissa.model.arrays import Array
+from poissa.model.encoding import VALUE
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.terms import Polynomial, Spline
+from poissa.training.data.design import Design
+from poissa.training.priors.hyperparameters import Block, TermPrior
+from poissa.training.priors.hyperpriors import Hyperprior
+from poissa.training.study.fitting import DEFAULT_KNOTS
+
+CURVES = {"spline": Spline, "polynomial": Polynomial}
+MAX_FUNCTIONS = 6000  # the default knots on as many inputs as there can be
+
+
+def curved_terms(
+    name: str, design: Design, inputs: Array, hyperprior: Hyperprior
+) -> list[TermPrior]:
+    questions, encoding = design.data.questionnaire.questions, design.encoding
+    bendable = [questions[at].kind in ("numeric", "ordinal") for at in encoding.question[inputs]]
+    inputs = inputs[np.array(bendable) & (encoding.level[inputs] == VALUE)]
+    if not len(inputs):
+        return []
+    wanted = design.settings.knots if name == "spline" else design.settings.degree - 1
+    if wanted * len(inputs) > MAX_FUNCTIONS:
+        raise InputError(f"more than {MAX_FUNCTIONS:,} {name} functions; lower the knots or degree")
+    sizes = np.full(len(inputs), wanted)
+    if not design.data.kind.served:
+        # Such a model is never registered, so it may follow the rows as closely as it likes.
+        x = design.inputs(np.arange(len(design.data)))[:, inputs]
+        low, high = _ends(x, 1)
+    else:
+        x = design.people_inputs[:, inputs]
+        low, high = _ends(x, max(MIN_PEOPLE, len(x) // 50))
+        if wanted > DEFAULT_KNOTS:
+            sizes = np.array([_finest(own, wanted) for own in ((x - low) / (high - low)).T])
+    terms = []
+    for size in np.unique(sizes):
+        own = sizes == size
+        tie = np.repeat(np.arange(own.sum()), size)
+        term = CURVES[name](np.ones(len(tie)), inputs[own], low[own], high[own])
+        terms.append(TermPrior(term, (Block("variance", hyperprior, tie),)))
+    return terms
+
+
+def _ends(x: Array, outermost: int) -> tuple[Array, Array]:
+    """The rounded means of the outermost values of each column."""
+    ordered = np.sort(x, axis=0)
+    low = np.floor(ordered[:outermost].mean(axis=0) * 10) / 10
+    high = np.ceil(ordered[-outermost:].mean(axis=0) * 10) / 10
+    return low, np.maximum(high, low + 0.1)
+
+
+def _finest(position: Array, wanted: int) -> int:
+    """The most functions, up to `wanted`, that set no small group of people apart."""
+    for count in range(wanted, DEFAULT_KNOTS, -1):
+        people = np.bincount(np.rint(np.clip(position, 0, 1) * count).astype(np.intp))
+        if people[people > 0].min() >= MIN_PEOPLE:
+            return count
+    return DEFAULT_KNOTS
