@@ -14,3 +14,17 @@ class InputError(PoissaError, ValueError):
 
 class FitError(PoissaError):
     """A fit that did not reach a trustworthy answer."""
+
+
+def require_type(value: object, expected: type, name: str, hint: str) -> None:
+    """Refuse an argument of the wrong type. `hint` says what it should be and how to get one."""
+    if not isinstance(value, expected):
+        raise InputError(f"{name}: expected {hint}, got {type(value).__name__}")
+
+
+def require_frame(value: object, name: str = "frame") -> None:
+    """Refuse an argument that is not a DataFrame."""
+    import pandas as pd  # here, so that `poissa --help` starts without it
+
+    hint = "a pandas DataFrame (from pd.DataFrame or poissa.tables.read_table)"
+    require_type(value, pd.DataFrame, name, hint)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,9 @@ from poissa.model import Model
 from poissa.model.privacy import count_people
 from poissa.model.summary import Validation
 from poissa.training.analysis.comparisons import average_comparisons
-from poissa.training.analysis.curves import Curve, response_curves
+from poissa.training.analysis.curves import response_curves
 from poissa.training.analysis.drift import drift_reference
 from poissa.training.analysis.variables import (
-    VariableSelection,
     chance_of_any_effect,
     fit_candidate,
     select_variables,
@@ -29,8 +28,9 @@ from poissa.training.data.encode import encoding_notes
 from poissa.training.fitting.fitter import Fitter
 from poissa.training.fitting.recipe import Recipe, parse_recipe
 from poissa.training.fitting.training_data import dataset_for
+from poissa.training.result import Explanation, Training
 from poissa.training.selection import candidates
-from poissa.training.selection.contest import Contest, HeldOut
+from poissa.training.selection.contest import Contest
 from poissa.training.selection.folds import Split, make_splits
 from poissa.training.selection.leaderboard import Standing
 from poissa.training.selection.pool import Progress, TaskPool, open_pool
@@ -39,27 +39,6 @@ from poissa.training.selection.trials import Trial, run_leave_one_out, run_trial
 from poissa.training.study import Study, make_study, with_preset
 
 _LOO_ROWS = 20_000
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """What one fitted model says about the predictors."""
-
-    model: Model  # with its comparisons
-    curves: tuple[Curve, ...]
-    variables: VariableSelection
-
-
-@dataclass(frozen=True)
-class Training:
-    model: Model  # the one to register, unless its response is continuous
-    study: Study
-    data: Dataset
-    leaderboard: tuple[Standing, ...]  # by refitted validation, best first
-    held_out: tuple[HeldOut, ...]
-    explanation: Explanation  # of the chosen model or, with `prune`, of the model before pruning
-    pruned: Explanation | None  # with `prune`: of its refit, which the leaderboard also lists
-    loo_leaderboard: tuple[Standing, ...]  # with the method "loo": fast LOO of every candidate
 
 
 def train(

@@ -9,11 +9,11 @@ from poissa.model import Model
 from poissa.model.summary import Comparison
 from poissa.training.analysis.curves import Curve
 from poissa.training.analysis.variables import CERTAINTY
-from poissa.training.pipeline import Explanation
 from poissa.training.report import charts
 from poissa.training.report.blocks import Block, Field, Figure, Folded, Heading, Section, Table
 from poissa.training.report.subject import Subject
 from poissa.training.report.wording import OUTCOME_TITLES, listed, probability
+from poissa.training.result import Explanation
 
 _PLOTTED_CHANGES, _OPEN_CURVES, _PLOTTED_CURVES, _PLOTTED_LEVELS = 36, 4, 40, 12
 _CROWDED_LEVELS = 6

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from poissa.model.privacy import count_people
 from poissa.training.evaluation import Evidence, held_out_evidence, likely_leaks
-from poissa.training.pipeline import Training
+from poissa.training.result import Training
 
 
 @dataclass(frozen=True)

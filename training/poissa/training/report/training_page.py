@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from poissa.model.response_kinds import MEASUREMENT
-from poissa.training.pipeline import Training
 from poissa.training.report import (
     continuous,
     data,
@@ -18,6 +17,7 @@ from poissa.training.report import (
 from poissa.training.report.blocks import Section
 from poissa.training.report.page import write_page
 from poissa.training.report.subject import Subject
+from poissa.training.result import Training
 
 
 def _quality(subject: Subject) -> Section:
