@@ -116,3 +116,9 @@ def test_exposure_must_be_above_zero():
     reader = AnswerReader(Questionnaire((), Response("days"), Exposure("time", 220)))
     answers = reader.read_table(pd.DataFrame({"time": [110, 0, -1, None]}))
     assert answers.accepted.tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("blank", ["#N/A", "#PUUTTUU!", "<NA>", " n/a "])
+def test_what_is_blank_in_a_file_is_blank_in_a_frame(blank):
+    code, flag = Question("age", "numeric").recode(blank)
+    assert (np.isnan(code), flag) == (True, Flag.OK)

@@ -16,6 +16,7 @@ from poissa.cli.console import AsJson, messages, print_json, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.errors import InputError, PoissaError
 from poissa.registry import DEFAULT_URI, ModelVersion, Registry
+from poissa.text import fold
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -185,14 +186,8 @@ def _remote(client: "Client") -> _Forecaster:
     )
 
 
-def _fold(name: str) -> str:
-    from poissa.tables.header import clean_name
-
-    return clean_name(name).casefold()
-
-
 def _column(frame: "pd.DataFrame", name: str | None) -> "pd.Series | None":
-    return next((frame[found] for found in frame if _fold(str(found)) == _fold(name or "")), None)
+    return next((frame[found] for found in frame if fold(str(found)) == fold(name or "")), None)
 
 
 def _requiring(names: list[str], chunks: Chunks) -> Iterator["pd.DataFrame"]:
@@ -204,8 +199,8 @@ def _requiring(names: list[str], chunks: Chunks) -> Iterator["pd.DataFrame"]:
 
 
 def _ignored(forecaster: _Forecaster, frame: "pd.DataFrame", *others: str | None) -> list[str]:
-    used = {_fold(name) for name in (*forecaster.inputs, forecaster.id_column, *others) if name}
-    return [name for name in frame.columns if _fold(name) not in used]
+    used = {fold(name) for name in (*forecaster.inputs, forecaster.id_column, *others) if name}
+    return [name for name in frame.columns if fold(name) not in used]
 
 
 def _for_people(
@@ -289,7 +284,7 @@ def _groups(chunks: Chunks, by: str) -> Iterator[tuple[str, "pd.DataFrame"]]:
     sizes: Counter[str] = Counter()
     for chunk in chunks():
         sizes.update(labels(chunk).value_counts(sort=False).to_dict())  # type: ignore[arg-type]
-    keys = pd.Series({label: _fold(label) for label in sizes})
+    keys = pd.Series({label: fold(label) for label in sizes})
     rows = pd.Series(sizes).groupby(keys, sort=False).sum()
     pass_of = keys.map((rows.cumsum() - rows) // _PASS_ROWS)
     for number in pass_of.unique():

@@ -9,7 +9,8 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.model.arrays import Array
-from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number, fold
+from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number
+from poissa.text import fold
 
 _UNUSED = -1
 

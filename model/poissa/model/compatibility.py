@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from poissa.model.questionnaire import OTHER, Question, Questionnaire, fold
+from poissa.model.questionnaire import OTHER, Question, Questionnaire
+from poissa.text import fold
 
 _ANY_NUMBER = (-math.inf, math.inf)
 

@@ -1,7 +1,6 @@
 """The schema: which questions a model asks and which answers each one takes."""
 
 import math
-import unicodedata
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -11,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from poissa.model.stored import stored
+from poissa.text import BLANKS, fold
 
 Kind: TypeAlias = Literal["numeric", "binary", "ordinal", "categorical"]
 
 OTHER = "other"
 DEFAULT_MAX_DAYS = 366
-BLANKS = frozenset(("", ".", "na", "n/a", "nan", "null"))  # as level keys; blank in files too
 _BOOLEAN_SPELLINGS = {"true": ("yes", "1"), "false": ("no", "0")}
 
 
@@ -29,11 +28,6 @@ class Flag(IntEnum):
     NOT_A_NUMBER = 3
     UNKNOWN_LEVEL = 4
     OUT_OF_RANGE = 5
-
-
-def fold(text: object) -> str:
-    """The form in which names are compared: letter case and stray spaces do not count."""
-    return " ".join(unicodedata.normalize("NFC", str(text)).split()).casefold()
 
 
 def as_number(answer: object) -> float | None:

@@ -9,12 +9,8 @@ from poissa.errors import InputError
 from poissa.tables import formulas
 from poissa.tables.numbers import Notation, parse_numbers
 from poissa.tables.options import setting
+from poissa.text import BLANKS
 
-_MISSING = [
-    *("", ".", "na", "n/a", "nan", "null", "<na>", "nat"),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-    *("#puuttuu!", "#jako/0!", "#arvo!", "#viittaus!", "#luku!", "#nimi?"),  # Finnish Excel
-]
 _PLAIN_FORMS = str.maketrans(
     {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None, "\ufeff": None}
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
@@ -36,7 +32,7 @@ def distinct_text(column: pa.ChunkedArray, from_csv: bool) -> tuple[pa.Array, pa
         # Arrow leaves the quotes on a cell that has a space before them.
         text = formulas.unescape(pc.replace_substring_regex(text, r'^ +"(.*)" *$', r"\1"))
     text = pc.utf8_trim_whitespace(pc.utf8_trim(text, "\0\x1a "))
-    missing = pc.is_in(pc.ascii_lower(text), pa.array(_MISSING))
+    missing = pc.is_in(pc.ascii_lower(text), pa.array(BLANKS))
     return pc.if_else(missing, None, text), encoded.indices
 
 

@@ -1,25 +1,20 @@
 """Which row holds the column names, and what the names are."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from poissa.errors import InputError
 from poissa.tables.options import setting
+from poissa.text import fold
 
 SEARCHED_ROWS = 50
 _NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/-]*")
 
 
-def clean_name(name: str) -> str:
-    visible = name.replace("\ufeff", "").replace("\u200b", "")
-    return " ".join(unicodedata.normalize("NFC", visible).split())
-
-
 def check_distinct(names: Sequence[str]) -> None:
     seen: dict[str, int] = {}
     for position, name in enumerate(names, 1):
-        first = seen.setdefault(name.casefold(), position)
+        first = seen.setdefault(fold(name), position)
         if name and first != position:
             # The name is not shown: in a file without a header it is someone's answer.
             raise InputError(

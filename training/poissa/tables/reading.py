@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from poissa.errors import InputError
 from poissa.tables.cells import clean_column, distinct_text
 from poissa.tables.delimited import WRONG_ENCODING, open_delimited
-from poissa.tables.header import check_distinct, clean_name
+from poissa.tables.header import check_distinct
 from poissa.tables.numbers import choose_notation, decimal_marks
 from poissa.tables.options import ReadOptions, setting
 from poissa.tables.records import open_json_lines, open_parquet
 from poissa.tables.source import MAX_CELLS, MAX_FILE_BYTES, Source, check_width
+from poissa.text import fold, tidy
 
 _NO_OPTIONS = ReadOptions()
 _NO_ROWS = "the file has no rows of data"
@@ -145,14 +146,14 @@ class _Cleaner:
         self, source: Source, first: pa.Table, text_columns: Iterable[str], options: ReadOptions
     ) -> None:
         check_width(len(source.names))
-        self.names = [clean_name(name) for name in source.names]
+        self.names = [tidy(name) for name in source.names]
         check_distinct(self.names)
         self.from_csv = source.separator is not None
-        as_text = {clean_name(name).casefold() for name in text_columns}
+        as_text = {fold(name) for name in text_columns}
         samples = {
             name: distinct_text(column, self.from_csv)[0]
             for name, column in zip(self.names, first.columns[1:], strict=True)
-            if name and name.casefold() not in as_text
+            if name and fold(name) not in as_text
         }
         marks = set().union(*map(decimal_marks, samples.values()))
         self.notations = {
@@ -160,11 +161,9 @@ class _Cleaner:
             for name, text in samples.items()
         }
         self.orders = {
-            clean_name(name): distinct_text(pa.chunked_array([levels]), False)[0]
-            .drop_null()
-            .unique()
+            tidy(name): distinct_text(pa.chunked_array([levels]), False)[0].drop_null().unique()
             for name, levels in source.orders.items()
-            if clean_name(name).casefold() not in as_text
+            if fold(name) not in as_text
         }
         self.skips_first = not self.names[0] and _holds_row_numbers(first[1])
 

@@ -1,19 +1,14 @@
 """One input table's columns by role, with errors that point at the cell."""
 
-import re
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
+from poissa.text import words
 from poissa.training.absence_register.settings import USUAL_NAMES, Columns
 from poissa.training.absence_register.timeline import Flags, Floats, Ints
-
-
-def fold(name: object) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", str(name))).strip(" .,;:").casefold()
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class Fields:
         if role == "register_id" and not given and self.columns.id:
             tries.insert(0, (self.columns.id,))
         for names in tries:
-            found = [name for name in self.frame.columns if fold(name) in map(fold, names)]
+            found = [name for name in self.frame.columns if words(name) in map(words, names)]
             if len(found) > 1:
                 raise InputError(f"{self.label}: choose among columns {found} with {_flag(role)}")
             if found:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
+from poissa.text import words
 from poissa.training.absence_register.dates import BLANK, day_number, read_dates
-from poissa.training.absence_register.fields import Fields, fold
+from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.people import People
 from poissa.training.absence_register.settings import Columns, Rules
 from poissa.training.absence_register.spells import (
@@ -73,7 +74,7 @@ def prepare_table(
     if questionnaire.empty:
         raise InputError("questionnaire: no rows")
     for name in questionnaire.columns:
-        if fold(name) in map(fold, _ADDED):
+        if words(name) in map(words, _ADDED):
             raise InputError(f"questionnaire: column {name} would be overwritten; rename it")
     people = People(answers, rules.loose_ids)
     answered = _questionnaire_days(answers, people, rules)

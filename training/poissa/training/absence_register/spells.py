@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from poissa.errors import InputError
+from poissa.text import fold
 from poissa.training.absence_register.dates import BLANK, read_dates
-from poissa.training.absence_register.fields import Fields, fold
+from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.settings import Rules
 from poissa.training.absence_register.timeline import NEVER, Absences, Flags, Ints, Periods
 
@@ -94,6 +95,10 @@ def unused_columns(table: Fields) -> list[str]:
     return [name for name in table.frame.columns if name not in used]
 
 
+def _type_key(name: str) -> str:
+    return fold(name.replace("_", " ")).strip(" .,;:")
+
+
 def _sickness(table: Fields, person: Ints, dated: Flags, wanted: tuple[str, ...]) -> Flags:
     column = table.require("type") if wanted else table.find("type")
     if column is None and any(table.frame[name].nunique() > 1 for name in unused_columns(table)):
@@ -102,7 +107,7 @@ def _sickness(table: Fields, person: Ints, dated: Flags, wanted: tuple[str, ...]
             "other leave; name it with --type-column, or give --all-sickness"
         )
     text, positions = table.distinct(column)
-    names, merged = np.unique([fold(cell) for cell in text], return_inverse=True)
+    names, merged = np.unique([_type_key(cell) for cell in text], return_inverse=True)
     kind = merged[positions]
     present = np.flatnonzero(np.bincount(kind[dated]))
 
@@ -122,8 +127,8 @@ def _sickness(table: Fields, person: Ints, dated: Flags, wanted: tuple[str, ...]
             )
         return dated
     for name in wanted:
-        if fold(name) not in names[present]:
+        if _type_key(name) not in names[present]:
             raise InputError(f"{table.label}: no spell has --sickness-type {name}{listing()}")
     table.refuse(dated & (names == "")[kind], column, "the type is missing")
-    is_sickness: Flags = np.isin(names, [fold(name) for name in wanted])[kind]
+    is_sickness: Flags = np.isin(names, [_type_key(name) for name in wanted])[kind]
     return is_sickness

@@ -13,7 +13,8 @@ from poissa.errors import InputError
 from poissa.model.answers import find_column, recode_column, row_number, take_rows
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
-from poissa.model.questionnaire import Flag, Question, Questionnaire, Response, fold, level_key
+from poissa.model.questionnaire import Flag, Question, Questionnaire, Response, level_key
+from poissa.text import fold
 from poissa.training.data.dataset import Dataset, find_id_column, predictor_names, read_predictor
 from poissa.training.data.dependence_columns import without_group_columns
 from poissa.training.data.identifiers import number_people

@@ -17,8 +17,9 @@ from poissa.model.answers import (
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
-from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, fold, level_key
+from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, level_key
 from poissa.model.response_kinds import DAYS, ResponseKind
+from poissa.text import fold
 from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
 from poissa.training.data.questions import Unsuitable, infer_question, with_summaries

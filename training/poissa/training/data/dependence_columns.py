@@ -10,7 +10,8 @@ from poissa.model.answers import AnswerReader, recode_column, take_rows
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE
-from poissa.model.questionnaire import OTHER, Flag, Question, Questionnaire, fold, level_key
+from poissa.model.questionnaire import OTHER, Flag, Question, Questionnaire, level_key
+from poissa.text import fold
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.dependence import Dependence, Grouping, Places
 from poissa.training.data.levels import AnswerCounts, count_answers

@@ -7,7 +7,8 @@ import pandas as pd
 
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE
-from poissa.model.questionnaire import fold, level_key
+from poissa.model.questionnaire import level_key
+from poissa.text import words
 from poissa.training.data.levels import YES_AND_NO
 
 _SAMPLE_ROWS = 20_000
@@ -35,12 +36,8 @@ _CODE = re.compile(r"(?=.*[^\W\d_])(?=(.*\d){2})[^\s<>+]+")
 _DATE = re.compile(r"(\d{4}-[01]\d(-\d\d)?|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?[:.].*)?")
 
 
-def _words(name: str) -> str:
-    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name))
-
-
 def names_person_id(name: str) -> bool:
-    return _PERSON_ID.fullmatch(_words(name)) is not None
+    return _PERSON_ID.fullmatch(words(name)) is not None
 
 
 def identifying_reason(
@@ -49,7 +46,7 @@ def identifying_reason(
     """Why a column should not become a predictor unless the analyst asks for it."""
     if column.dtype.kind in "Mm":
         return "it holds dates or times"
-    if names_person_id(name) or _IDENTIFYING.search(_words(name)):
+    if names_person_id(name) or _IDENTIFYING.search(words(name)):
         answers = set(map(level_key, _some_answers(column)))
         if not any(answers <= set(pair) for pair in (*YES_AND_NO, ("0", "1"))):
             return "its name suggests an id, a name or contact details"
@@ -88,7 +85,7 @@ def _numbers_everyone(name: str, column: pd.Series, people: int) -> bool:
 
 def _is_serial(name: str, values: Array) -> bool:
     """Serial numbers run on or spread evenly, whereas amounts crowd around a typical one."""
-    if _MEASURE.search(_words(name)) or not np.isfinite(values).all() or (values % 1).any():
+    if _MEASURE.search(words(name)) or not np.isfinite(values).all() or (values % 1).any():
         return False
     distinct = np.unique(values)
     if len(distinct) < 20:
@@ -121,7 +118,7 @@ def find_person_id(frame: pd.DataFrame, names: list[str]) -> str | None:
     cells = np.column_stack([_numbered(column) for _, column in frame.items()])
     shares = (np.bincount(own[own >= 0]) / max((own >= 0).sum(), 1) for own in cells.T)
     chance = np.array([share @ share for share in shares])
-    is_sex = np.array([bool(_SEX.fullmatch(_words(str(name)))) for name in frame.columns])
+    is_sex = np.array([bool(_SEX.fullmatch(words(str(name)))) for name in frame.columns])
     for name in sorted(names, key=lambda name: -cells[:, at_of[name]].max()):
         at = at_of[name]
         column, rows_each = frame.iloc[:, at], np.bincount(cells[:, at] + 1)[1:]

@@ -8,7 +8,8 @@ import pandas as pd
 
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, people_per_class
-from poissa.model.questionnaire import BLANKS, OTHER, Kind, as_number, level_key
+from poissa.model.questionnaire import OTHER, Kind, as_number, level_key
+from poissa.text import BLANKS
 
 # Answers drawn from one of these are taken as ordered.
 _SCALES = [

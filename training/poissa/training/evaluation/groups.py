@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people, people_per_class
-from poissa.model.questionnaire import OTHER, Question, fold
+from poissa.model.questionnaire import OTHER, Question
+from poissa.text import fold
 from poissa.training.data.levels import count_answers
 from poissa.training.evaluation.bins import band_names, bin_of, safe_edges
 from poissa.training.study.schema import MAX_LEVELS

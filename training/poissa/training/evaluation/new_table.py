@@ -13,7 +13,7 @@ from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array
 from poissa.model.observed import read_days, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, enough_people
-from poissa.model.questionnaire import fold
+from poissa.text import fold
 from poissa.training.data.identifiers import names_person_id, number_people
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
 from poissa.training.evaluation.groups import Subgroups, group_answers, group_column, usual_columns

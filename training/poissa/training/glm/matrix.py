@@ -10,7 +10,8 @@ from poissa.model.answers import take_rows
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
-from poissa.model.questionnaire import Flag, Question, fold, level_key
+from poissa.model.questionnaire import Flag, Question, level_key
+from poissa.text import fold
 from poissa.training.data.dataset import (
     Dataset,
     checked_codes,

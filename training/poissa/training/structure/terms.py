@@ -7,8 +7,8 @@ import numpy as np
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.kernels import KERNELS
-from poissa.model.questionnaire import fold
 from poissa.model.terms import Constant, Linear, Process
+from poissa.text import fold
 from poissa.training.data.design import Design
 from poissa.training.priors.hyperparameters import Block, Structure, TermPrior
 from poissa.training.priors.hyperpriors import Hyperprior, term_hyperprior

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import Field, ValidationError, model_validator
 
 from poissa.errors import InputError
-from poissa.model.questionnaire import DEFAULT_MAX_DAYS, Kind, fold, level_key
+from poissa.model.questionnaire import DEFAULT_MAX_DAYS, Kind, level_key
+from poissa.text import fold
 from poissa.training.study.fitting import (
     ErrorSettings,
     FittingSettings,
