@@ -210,13 +210,15 @@ def _for_people(
     request: dict[str, Any],
     outcome: _Outcome,
 ) -> Iterator["pd.DataFrame"]:
+    from poissa.ids import insert_ids
+
     for chunk in chunks():
         table = forecaster.people(chunk, **request)
         forecaster.check_version(table.attrs.get("model_version"))
         if (ids := _column(chunk, person)) is None:
             table.insert(0, "row", chunk.index)
-        elif _column(table.iloc[:0, :1], person) is None:
-            _lead_with(table, str(ids.name), ids)
+        elif fold(str(ids.name)) != fold(forecaster.id_column or ""):
+            insert_ids(table, str(ids.name), ids)
         refused = table["error"][table["error"] != ""]
         if len(refused) and not outcome.refused:
             outcome.first_refusal = f"row {refused.index[0]}, {refused.iloc[0]}"
@@ -234,6 +236,8 @@ def _for_groups(
     outcome: _Outcome,
 ) -> Iterator["pd.DataFrame"]:
     import pandas as pd
+
+    from poissa.ids import insert_ids
 
     figures = ["members", "refused_members", "mean_days", "sd_days"]
     figures += [f"q{100 * level:g}" for level in request["quantiles"]]
@@ -257,7 +261,7 @@ def _for_groups(
         if not outcome.rows:
             outcome.ignored_columns = _ignored(forecaster, members, by, person)
         table = pd.DataFrame([numbers], columns=figures, dtype=float).assign(error=error)
-        _lead_with(table, by, [label])
+        insert_ids(table, by, [label])
         yield table
 
 
@@ -291,12 +295,6 @@ def _groups(chunks: Chunks, by: str) -> Iterator[tuple[str, "pd.DataFrame"]]:
         held = pd.concat(chunk[labels(chunk).map(pass_of) == number] for chunk in chunks())
         for _, members in held.groupby(labels(held).map(keys), sort=False):
             yield labels(members).iloc[0], members
-
-
-def _lead_with(table: "pd.DataFrame", name: str, values: Any) -> None:
-    if name in table:
-        raise InputError(f"column {name}: the forecasts have a column of this name; rename it")
-    table.insert(0, name, values)
 
 
 def _report(outcome: _Outcome, version: ModelVersion, out: Path, unit: str) -> None:

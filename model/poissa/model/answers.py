@@ -10,6 +10,7 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number
+from poissa.reprs import brief_repr
 from poissa.text import fold
 
 _UNUSED = -1
@@ -27,6 +28,7 @@ class RecordProblem:
         return f"{self.question}: {self.cause}" if self.question else self.cause
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Answers:
     codes: Array  # (n, questions); NaN is a missing answer

@@ -8,11 +8,13 @@ import numpy as np
 
 from poissa.model.arrays import Array, blocks
 from poissa.model.stored import stored
+from poissa.reprs import brief_repr
 
 VALUE = -1
 GROUP = -2  # an input that numbers a random effect's groups from 1, and is 0 for none
 
 
+@brief_repr
 @dataclass(frozen=True)
 class MissingValues:
     """Rows that lack the same number k of inputs, and those inputs' conditional Gaussian."""

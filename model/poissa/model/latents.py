@@ -6,8 +6,10 @@ from functools import cache
 import numpy as np
 
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Latents:
     mean: Array  # (L, n)

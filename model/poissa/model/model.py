@@ -7,10 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from poissa.errors import InputError, require_frame, require_type
+from poissa.ids import insert_ids, require_distinct_ids
 from poissa.model.answers import AnswerReader, Answers, find_column
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
+from poissa.model.display import Summary, to_frame
 from poissa.model.drift import DriftReference
 from poissa.model.effects import Effects
 from poissa.model.encoding import Encoding
@@ -19,6 +22,7 @@ from poissa.model.questionnaire import Questionnaire
 from poissa.model.response_kinds import ResponseKind, kind_of
 from poissa.model.stored import stored
 from poissa.model.summary import Comparison, Estimate, Validation
+from poissa.model.team import TEAM_QUANTILES, TeamForecast, forecast_team
 
 _BLOCK_ROWS = 512
 
@@ -58,17 +62,89 @@ class Model:
 
         A refused row has its cause in `error`. `attrs["ignored_columns"]` names unused columns.
         A continuous response gets `mean`, `sd` and the quantiles.
+
+        Args:
+            frame: A column for each predictor; an empty cell is a missing answer.
+            effects: Add each answer's effect on the forecast.
+            pmf: Add the chance of each number of days.
+            quantiles: The levels of the quantiles of days.
+            thresholds: For each k, add the chance of k days or more.
+
+        Example:
+            >>> list(model.predict(frame, quantiles=[0.9], thresholds=[30]).columns[:6])
+            ['employee_id', 'mean_days', 'sd_days', 'p_any', 'q90', 'p_ge_30']
         """
+        require_frame(frame)
         request = Request(tuple(quantiles), tuple(thresholds), pmf, effects)
         empty = self._unfilled(self.reader.read_table(frame), request)
         batches = self.batches(empty.answers)
         table = self.kind.table(empty, self.components, batches, self._effects if effects else None)
         table.index = frame.index
-        id_column = self.questionnaire.id_column
-        if id_column and (ids := find_column(frame, id_column)) is not None:
-            table.insert(0, id_column, ids.array)
+        if (ids := self._ids(frame)) is not None:
+            insert_ids(table, str(self.questionnaire.id_column), ids.array)
         table.attrs["ignored_columns"] = self.reader.extra_columns(frame)
         return table
+
+    def predict_team(
+        self,
+        frame: pd.DataFrame,
+        *,
+        quantiles: Sequence[float] = TEAM_QUANTILES,
+        thresholds: Sequence[int] = Request.thresholds,
+    ) -> TeamForecast:
+        """The total absence of a team, and no one member's.
+
+        Args:
+            frame: A row for each member. Fewer than ten raise SmallTeamError.
+            quantiles: The levels of the quantiles of total days.
+            thresholds: For each k, count the members expected to have k days or more.
+
+        Example:
+            >>> team = model.predict_team(frame.head(40))
+            >>> team.members, team.quantiles[0.05] < team.mean_days < team.quantiles[0.95]
+            (40, True)
+        """
+        require_frame(frame)
+        if not self.kind.served:
+            raise InputError("team totals are of days; this model has a continuous response")
+        if (ids := self._ids(frame)) is not None:
+            require_distinct_ids(ids.dropna().tolist())
+        answers = self.reader.read_table(frame)
+        return forecast_team(self, answers, quantiles=quantiles, thresholds=thresholds)
+
+    def estimates_frame(self) -> pd.DataFrame:
+        """The fitted parameters: `section`, `name`, `mean` and any 95% limits `low` and `high`.
+
+        Example:
+            >>> model.estimates_frame().shape == (len(model.estimates), 5)
+            True
+        """
+        return to_frame(Estimate, self.estimates).astype({"low": float, "high": float})
+
+    def summary(self) -> Summary:
+        """The response, predictors, validation, parameters and associations, as text.
+
+        Example:
+            >>> print(model.summary())
+            Model hurdle-negbin/matern52
+              Response: absence_days (days)
+            ...
+        """
+        comparisons = to_frame(Comparison, self.comparisons)
+        tables = {
+            "Fitted parameters, with any 95% credible intervals": self.estimates_frame(),
+            "Average predictive comparisons (associations, not causes)": comparisons[
+                ["question", "level", "outcome", "mean", "low95", "high95"]
+            ],
+        }
+        return Summary.of(f"Model {self.name}", self._facts(), tables)
+
+    def __repr__(self) -> str:
+        response, count = self.questionnaire.response.name, len(self.questionnaire.questions)
+        return f"Model({self.name!r}, response={response!r}, predictors={count})"
+
+    def _repr_html_(self) -> str:
+        return Summary.of(f"Model {self.name}", self._facts(), {})._repr_html_()
 
     def forecast(self, answers: Answers, request: Request) -> Forecasts:
         """Forecasts as arrays, for answers that `reader` has checked."""
@@ -112,6 +188,21 @@ class Model:
         self._effects.of(batch)
         self.kind.check(batch.members(self.components), batch)
 
+    def _ids(self, frame: pd.DataFrame) -> "pd.Series | None":
+        name = self.questionnaire.id_column
+        return find_column(frame, name) if name else None
+
+    def _facts(self) -> dict[str, str]:
+        questionnaire = self.questionnaire
+        facts = {
+            "Response": f"{questionnaire.response.name} ({self.kind.name})",
+            "Predictors": ", ".join(questionnaire.names) or "none",
+        }
+        if questionnaire.exposure:
+            facts["Exposure"] = questionnaire.exposure.name
+        facts["Validation"] = str(self.validation or "none; `train` validates, `fit` does not")
+        return facts
+
     def _unfilled(self, answers: Answers, request: Request) -> Forecasts:
         # A level too rare to learn from is integrated over, so it is listed as missing too.
         answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
@@ -120,3 +211,8 @@ class Model:
     @cached_property
     def _effects(self) -> Effects:
         return Effects(self.encoding, self.reference_codes, self.components)
+
+
+def require_model(value: object, name: str = "model") -> None:
+    """Refuse an argument that is not a Model."""
+    require_type(value, Model, name, "a Model (from fit, load_model or train(...).model)")

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 
 
+@brief_repr
 @dataclass(frozen=True)
 class NormalMixture:
     weights: Array  # (q,) they sum to 1

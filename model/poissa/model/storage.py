@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from poissa.errors import PoissaError
-from poissa.model.model import Model
+from poissa.model.model import Model, require_model
 from poissa.model.stored import CLASS_OF_TAG, TAG_OF_CLASS
 
 FORMAT = "poissa-model"
@@ -21,13 +21,21 @@ class ModelFileError(PoissaError):
 
 
 def save_model(model: Model, path: Path | str) -> None:
+    """Write `model` to the file `path`, as JSON.
+
+    Example:
+        >>> save_model(model, "model.json")
+        >>> load_model("model.json").name
+        'hurdle-negbin/matern52'
+    """
+    require_model(model)
     document = {"format": FORMAT, "version": FORMAT_VERSION, "model": model}
     text = json.dumps(document, default=_to_json, allow_nan=False, separators=(",", ":"))
     Path(path).write_text(text, encoding="utf-8")
 
 
 def load_model(path: Path | str) -> Model:
-    """Read a model file, and check that the model in it can forecast."""
+    """Read the file `path` that `save_model` wrote, and check that its model can forecast."""
     try:
         document = json.loads(Path(path).read_bytes())
         if document["format"] != FORMAT:

@@ -17,6 +17,17 @@ class Validation:
     baseline_mlpd: float  # of a negative binomial with no predictors
     gain_se: float  # the standard error of their paired difference
 
+    @property
+    def gain(self) -> float:
+        """The model's MLPD less the baseline's."""
+        return self.cv_mlpd - self.baseline_mlpd
+
+    def __str__(self) -> str:
+        return (
+            f"MLPD {self.cv_mlpd:.3f}, {self.gain:+.3f} ± {self.gain_se:.3f} over no predictors, "
+            f"by {self.method}"
+        )
+
 
 @stored("comparison")
 @dataclass(frozen=True)

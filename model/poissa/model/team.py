@@ -7,6 +7,7 @@ not average out. Each has their own residual, missing answers, exposure and nois
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,16 +17,28 @@ from poissa.model.answers import Answers
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
-from poissa.model.encoding import MissingValues, missing_values
-from poissa.model.forecast import Request
-from poissa.model.model import Model
+from poissa.model.encoding import Encoding, MissingValues, missing_values
+from poissa.model.forecast import Forecasts, Request
 from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.questionnaire import Questionnaire
 
 TEAM_QUANTILES = (0.05, 0.5, 0.95)
 DRAWS = 4000
 MAX_SIMULATED_MEMBERS = 1000
 SLICE_MEMBERS = 2048
 _BLOCK_CELLS = 100_000
+
+
+class FittedModel(Protocol):
+    """What this module needs of `Model`, which imports it."""
+
+    @property
+    def questionnaire(self) -> Questionnaire: ...
+    @property
+    def encoding(self) -> Encoding: ...
+    @property
+    def components(self) -> tuple[Component, ...]: ...
+    def forecast(self, answers: Answers, request: Request) -> Forecasts: ...
 
 
 class SmallTeamError(InputError):
@@ -46,7 +59,7 @@ class TeamForecast:
 
 
 def forecast_team(
-    model: Model,
+    model: FittedModel,
     answers: Answers,
     *,
     quantiles: Sequence[float] = TEAM_QUANTILES,
@@ -59,7 +72,7 @@ def forecast_team(
 
 
 def team_steps(
-    model: Model, answers: Answers, request: Request, seed: int = 0
+    model: FittedModel, answers: Answers, request: Request, seed: int = 0
 ) -> Iterator[TeamForecast | None]:
     """Yields None after each slice of members, where a server can stop, and then the forecast."""
     members = _in_canonical_order(answers.take(np.flatnonzero(answers.accepted)))
@@ -114,7 +127,7 @@ def _digests(*columns: Array) -> Array:
 
 
 def _simulate_totals(
-    model: Model, members: Answers, mean_days: Array, rng: np.random.Generator
+    model: FittedModel, members: Answers, mean_days: Array, rng: np.random.Generator
 ) -> Array:
     """(DRAWS,) total days. A large team is scaled up from members spread evenly over its risks."""
     simulated = min(len(members), MAX_SIMULATED_MEMBERS)

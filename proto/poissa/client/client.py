@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from poissa.client.arrow import answers_to_arrow, encode_chunks, encode_whole
 from poissa.client.connection import explain, is_token, open_channel, read_file
 from poissa.client.outcomes import GroupForecast, Streamed
-from poissa.errors import InputError
+from poissa.errors import InputError, require_frame
+from poissa.ids import insert_ids, require_distinct_ids
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
 
@@ -30,6 +31,16 @@ class Client:
     """A connection to `poissa serve`, which threads may share.
 
     It uses TLS, except to this machine when no certificate is given, or with `plaintext`.
+
+    Args:
+        address: The server, as HOST:PORT.
+        ca: A PEM file of the authority that signed the server's certificate.
+        cert: A PEM file of this caller's certificate, for mutual TLS.
+        key: The PEM key of `cert`.
+        token: This caller's bearer token.
+        token_file: A file that holds the token, in place of `token`.
+        plaintext: Connect without TLS.
+        timeout: Seconds to wait for a reply; a large table gets longer.
     """
 
     def __init__(
@@ -79,9 +90,15 @@ class Client:
     ) -> pd.DataFrame:
         """The table that `Model.predict` gives, with `attrs["model_version"]` as well.
 
-        Only the columns that the model reads are sent. `observed_days`, one for each row and
-        NaN where unknown, feeds the server's calibration metrics.
+        Args:
+            frame: A row for each person. Only the columns that the model reads are sent.
+            effects: Add each answer's effect on the forecast.
+            pmf: Add the chance of each number of days.
+            quantiles: The levels of the quantiles of days.
+            thresholds: For each k, add the chance of k days or more.
+            observed_days: One for each row, NaN where unknown, for the server's metrics.
         """
+        require_frame(frame)
         options = _options(effects, pmf, quantiles, thresholds)
         observed = _observed(observed_days, len(frame))
         match, answers = self._answers(frame)
@@ -101,8 +118,10 @@ class Client:
         table: pd.DataFrame = pa.concat_tables(parts).to_pandas(use_threads=False)
         table.index = frame.index
         if match.HasField("id_position"):
-            table.insert(0, match.id_column, frame.iloc[:, match.id_position].array)
-        table.attrs["ignored_columns"] = [str(frame.columns[at]) for at in match.ignored_positions]
+            insert_ids(table, match.id_column, frame.iloc[:, match.id_position].array)
+        table.attrs["ignored_columns"] = [
+            str(frame.columns[position]) for position in match.ignored_positions
+        ]
         table.attrs["model_version"] = version
         return table
 
@@ -113,13 +132,18 @@ class Client:
         quantiles: Sequence[float] = _GROUP_QUANTILES,
         thresholds: Sequence[int] = _THRESHOLDS,
     ) -> GroupForecast:
-        """The total absence of the people in `frame`; SmallGroupError for fewer than ten."""
+        """A team's total absence, as `Model.predict_team` gives it.
+
+        Args:
+            frame: A row for each member. Fewer than ten raise SmallGroupError.
+            quantiles: The levels of the quantiles of total days.
+            thresholds: For each k, count the members expected to have k days or more.
+        """
+        require_frame(frame)
         options = _options(False, False, quantiles, thresholds)
         match, answers = self._answers(frame)
         if match.HasField("id_position"):
-            ids = frame.iloc[:, match.id_position].dropna().astype(str).str.strip()
-            if ids[ids != ""].duplicated().any():
-                raise InputError("two members have the same id; list each person once")
+            require_distinct_ids(frame.iloc[:, match.id_position].dropna().tolist())
         request = pb.ForecastGroupRequest(
             arrow_ipc=encode_whole(answers),
             quantiles=options.quantiles,

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from poissa.reprs import brief_repr
 from poissa.v1 import absence_pb2 as pb
 
 
+@brief_repr
 class Streamed(NamedTuple):
     """One record's outcome: exactly one of `forecast` and `error` is set."""
 

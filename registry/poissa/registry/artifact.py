@@ -10,6 +10,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
+from poissa.ids import insert_ids
 from poissa.model import Model, Request
 from poissa.model.forecast import Forecasts
 
@@ -47,9 +48,15 @@ def _signature(model: Model) -> ModelSignature:
     anything = AnyType()  # type: ignore[no-untyped-call]
     inputs = [ColSpec(anything, q.name, required=False) for q in questionnaire.inputs]
     table = Forecasts(questionnaire, model.reader.read_records([]), Request()).to_frame()
+    if id_column:
+        insert_ids(table, id_column, "")
     outputs = [
-        ColSpec("double" if column.dtype.kind == "f" else "string", str(name))
-        for name, column in table.items()
+        ColSpec(
+            "double" if column.dtype.kind == "f" else "string",
+            str(name),
+            required=not (ids and position == 0),
+        )
+        for position, (name, column) in enumerate(table.items())
     ]
     parameters = [
         ParamSpec("effects", "boolean", False),
@@ -57,6 +64,4 @@ def _signature(model: Model) -> ModelSignature:
         ParamSpec("quantiles", "double", list(Request.quantiles), (-1,)),
         ParamSpec("thresholds", "long", list(Request.thresholds), (-1,)),
     ]
-    return ModelSignature(
-        Schema([*ids, *inputs]), Schema([*ids, *outputs]), ParamSchema(parameters)
-    )
+    return ModelSignature(Schema([*ids, *inputs]), Schema([*outputs]), ParamSchema(parameters))

@@ -70,9 +70,11 @@ class Registry:
     ) -> Registration:
         """Log a run and add its model as a version. An alias moves only once all is stored."""
         from poissa.model import load_model, save_model
+        from poissa.model.model import require_model
         from poissa.registry.artifact import describe_pyfunc
         from poissa.registry.runs import REPORT_FOLDER, logged_run
 
+        require_model(model)
         check_name(name)
         if not model.kind.served:
             raise RegistryError(f"{model.name} has no distribution of days; not registered")

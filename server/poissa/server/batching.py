@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from poissa.model import Request
+from poissa.reprs import brief_repr
 from poissa.server.records import Results, ResultWriter, read_observed_days, read_records
 from poissa.server.served import Served
 from poissa.v1 import absence_pb2 as pb
@@ -17,6 +18,7 @@ _INTAKE_SHARE = 3  # the longest pause between batches, as a multiple of the las
 _TICK_SECONDS = 0.001
 
 
+@brief_repr
 @dataclass(eq=False)
 class Job:
     served: Served

@@ -1,11 +1,12 @@
 """ForecastGroup: a request's members to the model's team forecast, and back."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from grpc import StatusCode
 
 from poissa.errors import InputError
+from poissa.ids import require_distinct_ids
 from poissa.model import Model, Request
 from poissa.model.answers import Answers, find_column
 from poissa.model.privacy import MIN_PEOPLE
@@ -75,15 +76,9 @@ def _members(model: Model, request: pb.ForecastGroupRequest) -> Answers:
             raise InputError("give the members as records or as arrow_ipc, not both")
         frame, id_column = read_arrow(request.arrow_ipc), model.questionnaire.id_column
         if id_column and (ids := find_column(frame, id_column)) is not None:
-            _check_ids(ids.dropna().tolist())
+            require_distinct_ids(ids.dropna().tolist())
         return model.reader.read_table(frame)
     if len(request.records) > MAX_RECORDS:
         raise over_limit("TOO_MANY_RECORDS", f"send more than {MAX_RECORDS:,} members as arrow_ipc")
-    _check_ids([record.id for record in request.records])
+    require_distinct_ids([record.id for record in request.records])
     return read_records(model, request.records)
-
-
-def _check_ids(ids: Sequence[object]) -> None:
-    given = [name for name in ids if name != ""]
-    if len(set(given)) < len(given):
-        raise InputError("two members have the same id; list each person once")

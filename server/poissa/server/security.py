@@ -11,6 +11,7 @@ import grpc
 
 from poissa.client.connection import is_token, read_file, read_tls_files
 from poissa.errors import InputError
+from poissa.reprs import brief_repr
 from poissa.server.logs import log
 from poissa.server.refusal import Refusal
 from poissa.server.settings import Settings
@@ -29,6 +30,7 @@ class Caller:
 ANONYMOUS = Caller("anonymous", "individual")
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Callers:
     by_token: dict[bytes, Caller]  # keyed by digest: a look-up's timing then reveals no token

@@ -11,7 +11,7 @@ from typing import IO, Self
 import pandas as pd
 import pyarrow as pa
 
-from poissa.errors import InputError
+from poissa.errors import InputError, require_frame
 from poissa.tables.sinks import DelimitedSink, ExcelSink, JsonLinesSink, ParquetSink, Sink
 
 _SINKS: dict[str, Callable[[IO[bytes]], Sink]] = {
@@ -51,6 +51,7 @@ class TableWriter:
 
     def write(self, frame: pd.DataFrame) -> None:
         """Append the frame's rows, without its index."""
+        require_frame(frame)
         names = [str(name) for name in frame.columns]
         if self._columns not in (None, names):
             raise ValueError("every frame must have the same columns, in the same order")

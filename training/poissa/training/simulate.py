@@ -45,6 +45,17 @@ def true_latents(answers: pd.DataFrame) -> tuple[Array, Array]:
 
 
 def simulate_cohort(rows: int = 541, seed: int = 0, missing: float = 0.011) -> pd.DataFrame:
+    """A table of answers, with `employee_id` and `absence_days`, for trying poissa out.
+
+    Args:
+        rows: The number of people.
+        seed: The same seed gives the same table.
+        missing: The share of answers left empty.
+
+    Example:
+        >>> simulate_cohort(100).shape
+        (100, 25)
+    """
     rng = np.random.default_rng(seed)
     mind, body = rng.standard_normal((2, rows))
 

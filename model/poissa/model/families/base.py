@@ -11,8 +11,10 @@ from poissa.model.arrays import Array
 from poissa.model.families.jet import Jet
 from poissa.model.families.table import PmfTable
 from poissa.model.latents import Latents, hermite_rule
+from poissa.reprs import brief_repr
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Part:
     """A factor of the likelihood that can be fitted alone."""

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
+from poissa.reprs import brief_repr
 from poissa.text import words
 from poissa.training.absence_register.settings import USUAL_NAMES, Columns
 from poissa.training.absence_register.timeline import Flags, Floats, Ints
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Fields:
     label: str  # how messages name the table

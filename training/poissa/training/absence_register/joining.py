@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from poissa.errors import InputError
+from poissa.errors import InputError, require_frame
+from poissa.reprs import brief_repr
 from poissa.text import words
 from poissa.training.absence_register.dates import BLANK, day_number, read_dates
 from poissa.training.absence_register.fields import Fields
@@ -49,6 +50,7 @@ class Counts:
     unused_spell_columns: list[str]
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Prepared:
     table: pd.DataFrame
@@ -69,6 +71,11 @@ def prepare_table(
 
     `holidays` has dates in its first column. Messages cite the frames' indexes as row numbers.
     """
+    require_frame(questionnaire, "questionnaire")
+    require_frame(spells, "spells")
+    for name, optional in (("employment", employment), ("holidays", holidays)):
+        if optional is not None:
+            require_frame(optional, name)
     answers = Fields("questionnaire", questionnaire, columns)
     register = Fields("spells", spells, columns)
     if questionnaire.empty:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from poissa.errors import InputError
+from poissa.errors import InputError, require_frame
 
 
 def simulate_register(
@@ -23,6 +23,7 @@ def simulate_register(
     `leave_days` of "annual leave" beside the "sickness". As in a real register, the rows come
     in no order, and some repeat or overlap others.
     """
+    require_frame(people, "people")
     rng = np.random.default_rng(seed)
     answered = pd.to_datetime(people[date_column])
     year = pd.DateOffset(years=1)

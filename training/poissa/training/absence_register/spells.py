@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from poissa.errors import InputError
+from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.absence_register.dates import BLANK, read_dates
 from poissa.training.absence_register.fields import Fields
@@ -14,6 +15,7 @@ from poissa.training.absence_register.timeline import NEVER, Absences, Flags, In
 _SMALLEST_NAMED_GROUP = 10
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Spells:
     absences: Absences

@@ -10,6 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from poissa.reprs import brief_repr
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -20,6 +22,7 @@ NEVER = 2**17 - 1  # a day in the year 2248
 _PEOPLE_AT_ONCE = 2_048
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Periods:
     """Days start <= day < stop of a person, counted from DAY_ZERO, each at a level in 0..1."""

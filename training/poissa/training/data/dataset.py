@@ -19,6 +19,7 @@ from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
 from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, level_key
 from poissa.model.response_kinds import DAYS, ResponseKind
+from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
@@ -30,6 +31,7 @@ MAX_PREDICTORS = 500
 MAX_INPUTS = 1000  # a category has an input for each level
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Dataset:
     questionnaire: Questionnaire

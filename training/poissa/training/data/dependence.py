@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 from poissa.training.study.fitting import ErrorSettings, RandomSettings
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Grouping:
     name: str
@@ -15,6 +17,7 @@ class Grouping:
     slopes: tuple[int, ...]  # questions
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Places:
     settings: ErrorSettings

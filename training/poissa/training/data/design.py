@@ -8,6 +8,7 @@ import numpy as np
 from poissa.model.arrays import Array
 from poissa.model.encoding import Encoding
 from poissa.model.privacy import MIN_PEOPLE
+from poissa.reprs import brief_repr
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.encode import learn_encoding
 from poissa.training.study import FittingSettings
@@ -15,6 +16,7 @@ from poissa.training.study import FittingSettings
 _LEARNING_ROWS = 50_000
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Design:
     data: Dataset

@@ -9,6 +9,7 @@ import pandas as pd
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, people_per_class
 from poissa.model.questionnaire import OTHER, Kind, as_number, level_key
+from poissa.reprs import brief_repr
 from poissa.text import BLANKS
 
 # Answers drawn from one of these are taken as ordered.
@@ -45,6 +46,7 @@ _TWO_WAY = [
 MAX_SCALE_STEPS = 12
 
 
+@brief_repr
 @dataclass(frozen=True)
 class AnswerCounts:
     """The distinct answers of a column, compared as the model compares them."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 from poissa.training.dirichlet.measure import Measure
 from poissa.training.dirichlet.regression import ClassRegressions, Normal, PoissonData
 
@@ -31,6 +32,7 @@ class DirichletPrior:
         return Normal(self.base.mean, np.hypot(self.base.sd, self.centre_sd))
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Draw:
     labels: Array  # (n,) 0 .. K - 1, all in use

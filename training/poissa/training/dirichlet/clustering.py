@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from poissa.errors import require_frame
 from poissa.model.answers import row_numbers
 from poissa.model.arrays import Array
 from poissa.model.encoding import VALUE
 from poissa.model.observed import require_column
+from poissa.reprs import brief_repr
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.dirichlet.chain import Draw
@@ -17,12 +19,14 @@ from poissa.training.dirichlet.partitions import Partitions
 from poissa.training.dirichlet.posterior import counts_of, prior_of, sample_posterior
 from poissa.training.dirichlet.regression import parametric_draws
 from poissa.training.study import Study
+from poissa.training.study.schema import require_study
 
 PLOTTED_ROWS = 300
 _LARGEST_COUNT = 10**9  # counts here need not be days, and no forecast table is made of them
 _COEFFICIENT_DRAWS = 1000
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Clustering:
     """`labels` and `pairwise` describe individuals: they are for the analyst alone."""
@@ -40,6 +44,9 @@ class Clustering:
 
 
 def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
+    """Cluster the rows of `frame` by a Dirichlet-process mixture, with the settings in `study`."""
+    require_frame(frame)
+    require_study(study)
     data = make_dataset(frame, study.model_copy(update={"max_days": _LARGEST_COUNT}))
     design, settings = Design(data, study.fitting, study.seed), study.fitting.dp
     with threadpool_limits(1):

@@ -7,12 +7,14 @@ import numpy as np
 from scipy.special import gammaln
 
 from poissa.model.arrays import Array, row_dots
+from poissa.reprs import brief_repr
 
 _LARGEST_LOG_RATE = 100.0
 _LEAPFROG_STEPS = 3
 _NEWTON_STEPS = 30
 
 
+@brief_repr
 @dataclass(frozen=True)
 class PoissonData:
     """y ~ Poisson(exp(offset + x β)). The first column of x is 1."""

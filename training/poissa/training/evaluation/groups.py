@@ -15,6 +15,7 @@ from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people, people_per_class
 from poissa.model.questionnaire import OTHER, Question
+from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.data.levels import count_answers
 from poissa.training.evaluation.bins import band_names, bin_of, safe_edges
@@ -27,6 +28,7 @@ _REST = "smaller groups"
 _FEW_NUMBERS = 7  # a rating scale keeps its steps
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Subgroups:
     column: str

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poissa.errors import InputError
+from poissa.errors import InputError, require_frame
 from poissa.model import Model
 from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array
+from poissa.model.model import require_model
 from poissa.model.observed import read_days, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, enough_people
+from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.data.identifiers import names_person_id, number_people
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
@@ -33,6 +35,7 @@ class Rivalry:
     rps_gain: Difference
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Evaluation:
     evidence: Evidence
@@ -53,7 +56,26 @@ def evaluate(
     id_column: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """With `against`, every figure is for the rows that both models accept."""
+    """Score a model on rows that it was not trained on.
+
+    Args:
+        model: The model to score.
+        frame: The model's predictors and its response.
+        against: A rival model. Every figure is then for the rows that both accept.
+        by: Columns to break the figures down by. By default, any that hold sex or age.
+        thresholds: For each k, judge the forecasts of k days or more.
+        id_column: The column that names the person. By default, the model's.
+        seed: Seeds the bootstrap and the randomised interval checks.
+
+    Example:
+        >>> new_rows = simulate_cohort(200, seed=2)
+        >>> evaluate(model, new_rows).evidence.overall.rows
+        200
+    """
+    require_model(model)
+    require_frame(frame)
+    if against is not None:
+        require_model(against, "against")
     models = [model, against] if against else [model]
     last_day = min(each.questionnaire.response.max_days for each in models)
     thresholds = _checked_thresholds(thresholds, last_day)

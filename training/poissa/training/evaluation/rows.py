@@ -11,12 +11,14 @@ from poissa.model.arrays import Array, row_dots
 from poissa.model.batch import capped
 from poissa.model.component import Component
 from poissa.model.log_score import log_score
+from poissa.reprs import brief_repr
 
 # Forecasts that differ only by rounding error must tie when they are ranked.
 _DECIMALS = 11
 _BEFORE_CHANCES = 5
 
 
+@brief_repr
 @dataclass(frozen=True)
 class RowScores:
     """One model's scores. They describe individuals, so they never leave this package."""
@@ -46,6 +48,7 @@ class RowScores:
         return self.table[_BEFORE_CHANCES:]
 
 
+@brief_repr
 @dataclass(frozen=True)
 class ScoredRows:
     y: Array

@@ -16,6 +16,7 @@ from poissa.model.exposure import exposure_offset
 from poissa.model.families import Family, Likelihood, Part
 from poissa.model.latents import Latents
 from poissa.model.terms import consecutive_spans
+from poissa.reprs import brief_repr
 from poissa.training.data.design import Design
 from poissa.training.fitting.dirichlet import fit_dirichlet
 from poissa.training.fitting.estimates import across_imputations
@@ -27,6 +28,7 @@ from poissa.training.structure.terms import build_structure, with_spread
 _BLOCK_ROWS = 2000
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Fit:
     model: Model

@@ -15,6 +15,7 @@ from poissa.model.latents import Latents
 from poissa.model.privacy import MIN_PEOPLE, count_people
 from poissa.model.summary import Estimate
 from poissa.model.terms import Process
+from poissa.reprs import brief_repr
 from poissa.training.data.design import Design
 from poissa.training.fitting.estimates import (
     coefficient_estimates,
@@ -52,6 +53,7 @@ _RIDGE_TOLERANCE = 0.001  # the thesis's priors leave long, flat ridges on the w
 _PILOT_ROWS = 4000
 
 
+@brief_repr
 @dataclass(frozen=True)
 class PartFit:
     draws: tuple[Component, ...]  # one at the hyperparameters' mode, or one for each draw of them

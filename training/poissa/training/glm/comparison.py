@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from poissa.errors import InputError
+from poissa.errors import InputError, require_frame
 from poissa.model.privacy import MIN_PEOPLE, count_people
 from poissa.training.glm.fitter import GlmFitter
 from poissa.training.glm.matrix import ModelMatrix, model_matrix
 from poissa.training.glm.results import INTERCEPT, Finding, GlmFit, GlmTable
 from poissa.training.study import Study, make_study
+from poissa.training.study.schema import require_study
 
 COUNT_FAMILIES = ("poisson", "negbin", "hurdle-poisson", "hurdle-negbin", "zip", "zinb")
 _OFFERED = (*COUNT_FAMILIES, "bernoulli")
@@ -25,7 +26,22 @@ def fit_glms(
     families: Sequence[str] = COUNT_FAMILIES,
     **settings: Any,
 ) -> GlmTable:
-    """Fit each family to the complete rows. `settings` are the study's: response, exposure, ..."""
+    """Fit generalised linear models to the complete rows, by maximum likelihood.
+
+    Args:
+        frame: A row for each observation.
+        study: The columns' roles and types.
+        families: The families to fit and compare by AIC.
+        settings: Keys of the study file, such as `response`, which override `study`.
+
+    Example:
+        >>> table = fit_glms(frame, response="absence_days", families=["poisson", "negbin"])
+        >>> table.best.family
+        'negbin'
+    """
+    require_frame(frame)
+    if study is not None:
+        require_study(study)
     families = list(dict.fromkeys(families))
     if not families or not set(families) <= set(_OFFERED):
         raise InputError(f"family: choose from {', '.join(_OFFERED)}")

@@ -11,6 +11,7 @@ from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
 from poissa.model.questionnaire import Flag, Question, level_key
+from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.data.dataset import (
     Dataset,
@@ -31,6 +32,7 @@ MAX_COLUMNS = 500
 _SMALL_TABLE = 200
 
 
+@brief_repr
 @dataclass(frozen=True)
 class ModelMatrix:
     response: str

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from poissa.reprs import brief_repr
+
 REGULAR = "regular"
 INTERCEPT = "(Intercept)"
 
@@ -62,6 +64,7 @@ class Coefficient:
     se: float
 
 
+@brief_repr
 @dataclass(frozen=True)
 class GlmFit:
     family: str
@@ -105,6 +108,7 @@ class GlmFit:
         return table
 
 
+@brief_repr
 @dataclass(frozen=True)
 class GlmTable:
     response: str

@@ -11,6 +11,7 @@ from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
 from poissa.model.kernels import Gradients
 from poissa.model.latents import hermite_rule
+from poissa.reprs import brief_repr
 from poissa.training.inference import rowwise
 from poissa.training.inference.covariance import Covariance, NotPositiveDefinite, Posterior
 from poissa.training.inference.laplace import Laplace
@@ -27,6 +28,7 @@ class _Tilted:
     log_scale: Array  # (n,) log E[likelihood / site] under the marginal, sites 1 at its mean
 
 
+@brief_repr
 @dataclass(frozen=True)
 class ExpectationPropagation:
     y: Array

@@ -10,6 +10,7 @@ from poissa.errors import FitError
 from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
 from poissa.model.terms import Basis
+from poissa.reprs import brief_repr
 from poissa.training.inference.covariance import Covariance, NotPositiveDefinite, Posterior
 from poissa.training.inference.ep import ExpectationPropagation
 from poissa.training.inference.laplace import Laplace
@@ -31,6 +32,7 @@ class State:
     posterior: Posterior
 
 
+@brief_repr
 @dataclass(frozen=True)
 class HyperparameterPosterior:
     space: Hyperparameters

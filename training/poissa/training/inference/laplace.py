@@ -9,6 +9,7 @@ from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
 from poissa.model.families.jet import Jet
 from poissa.model.kernels import Gradients
+from poissa.reprs import brief_repr
 from poissa.training.inference import rowwise
 from poissa.training.inference.covariance import Covariance, Factor, NotPositiveDefinite, Posterior
 
@@ -23,6 +24,7 @@ class _Point:
     objective: float  # log p(y | f) - aᵀ K a / 2
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Laplace:
     y: Array

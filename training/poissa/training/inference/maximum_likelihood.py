@@ -8,6 +8,7 @@ import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
+from poissa.reprs import brief_repr
 
 _BLOCK_ROWS = 8192  # keeps a block's temporaries in the processor's cache
 _LOG_PARAMETER_LIMIT = 60
@@ -35,6 +36,7 @@ class Optimum:
     converged: bool
 
 
+@brief_repr
 @dataclass(frozen=True)
 class LogLikelihood:
     likelihood: Likelihood

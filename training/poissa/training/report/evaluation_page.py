@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from poissa.errors import require_type
 from poissa.training.evaluation import Evaluation
 from poissa.training.report import evidence_sections as sections
 from poissa.training.report import evidence_tables as tables
@@ -11,7 +12,20 @@ from poissa.training.report.wording import count, verdict
 
 
 def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: str = "") -> Path:
-    """Writes evaluation.html, figures/ and tables/. The names are those of the two models."""
+    """Write evaluation.html, figures/*.svg and tables/*.csv, and return the path of the page.
+
+    Args:
+        found: What `evaluate` returned.
+        folder: Where to write. Files of the same names are replaced.
+        name: What the page calls the model.
+        rival: What it calls the model given as `against`.
+
+    Example:
+        >>> found = evaluate(model, simulate_cohort(200, seed=2))
+        >>> write_evaluation(found, "evaluation", "This year's model").name
+        'evaluation.html'
+    """
+    require_type(found, Evaluation, "found", "what evaluate returns")
     evidence = found.evidence
     left_out = (found.no_response, "for having no response"), (found.refused, "as refused")
     notes = [f"Rows left out {why}: {count(rows)}." for rows, why in left_out if rows]

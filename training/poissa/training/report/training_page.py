@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from poissa.errors import require_type
 from poissa.model.response_kinds import MEASUREMENT
 from poissa.training.report import (
     continuous,
@@ -47,7 +48,17 @@ SECTIONS: tuple[Callable[[Subject], Section], ...] = (
 
 
 def write_report(training: Training, folder: Path | str) -> Path:
-    """Writes report.html, figures/*.svg and tables/*.csv, and returns the path of the page."""
+    """Write report.html, figures/*.svg and tables/*.csv, and return the path of the page.
+
+    Args:
+        training: What `train` returned.
+        folder: Where to write. Files of the same names are replaced.
+
+    Example:
+        >>> write_report(training, "report").name
+        'report.html'
+    """
+    require_type(training, Training, "training", "what poissa.training.train returns")
     subject, data = Subject.of(training), training.data
     subtitle = (
         f"Forecasts of {data.questionnaire.response.name}, learned from {len(data):,} rows of "

@@ -8,6 +8,7 @@ import numpy as np
 from poissa.errors import FitError
 from poissa.model import Model
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 from poissa.training.data.dataset import Dataset
 from poissa.training.selection.folds import Split
 from poissa.training.selection.leaderboard import Judge, Standing, ranked
@@ -16,6 +17,7 @@ from poissa.training.selection.stacking import choose, stack
 from poissa.training.selection.trials import Trial
 
 
+@brief_repr
 @dataclass(frozen=True)
 class HeldOut:
     """Rows, with the chosen model and the baseline as they were without those rows."""

@@ -9,6 +9,7 @@ from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people
+from poissa.reprs import brief_repr
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.identifiers import number_people
 from poissa.training.study.schema import ValidationSettings
@@ -16,6 +17,7 @@ from poissa.training.study.schema import ValidationSettings
 _SORTABLE = r"(?i)\d{4}([-/.:T ]{0,2}[QHWM]?\d+)*"
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Split:
     train: Array

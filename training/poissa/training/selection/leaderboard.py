@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 from poissa.training.selection.paired import PairedComparer
 from poissa.training.selection.trials import Trial
 
@@ -27,6 +28,7 @@ class Standing:
     seconds: float = math.nan
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Judge:
     """Compares scores on one set of held-out rows."""

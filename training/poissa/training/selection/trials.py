@@ -13,6 +13,7 @@ from poissa.errors import PoissaError
 from poissa.model import Model
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch, Member
+from poissa.reprs import brief_repr
 from poissa.training.analysis.variables import fit_candidate
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
@@ -22,6 +23,7 @@ from poissa.training.selection.folds import Split
 from poissa.training.selection.pool import TaskPool
 
 
+@brief_repr
 @dataclass(frozen=True)
 class Trial:
     recipe: Recipe

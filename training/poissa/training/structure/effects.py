@@ -12,6 +12,7 @@ from scipy.special import expit
 from poissa.model.arrays import Array
 from poissa.model.groups import NO_INPUT, GroupEffect
 from poissa.model.terms import Basis, Term
+from poissa.reprs import brief_repr
 from poissa.training.priors.covariance import CovarianceRoot
 
 SHAPE = "shape"  # the name of an effect's one block of hyperparameters
@@ -19,6 +20,7 @@ MAX_LINKED = 3000  # effects that may depend on each other: a dense matrix must 
 _APART = 1e-9  # of the variance: keeps the errors of nearly equal places from being singular
 
 
+@brief_repr
 @dataclass(frozen=True, eq=False)
 class Effect(Term):
     """It has no features: it is tied to the training rows, and is never stored as it is."""

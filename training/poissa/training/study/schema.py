@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import Field, ValidationError, model_validator
 
-from poissa.errors import InputError
+from poissa.errors import InputError, require_type
 from poissa.model.questionnaire import DEFAULT_MAX_DAYS, Kind, level_key
 from poissa.text import fold
 from poissa.training.study.fitting import (
@@ -154,3 +154,8 @@ def make_study(declared: dict[str, Any], **settings: Any) -> Study:
         where = ".".join(str(part) for part in first["loc"]) or "study"
         cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         raise InputError(f"{where}: {cause.removeprefix('Value error, ')}") from None
+
+
+def require_study(value: object) -> None:
+    """Refuse an argument that is not a Study."""
+    require_type(value, Study, "study", "a Study (from Study(response=...) or read_study)")
