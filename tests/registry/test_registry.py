@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from poissa.model import ModelFileError
+from poissa.model.summary import Validation
 from poissa.registry import Candidate, ModelVersion, Registry, RegistryError, RunRecord
 from poissa.registry import registry as registry_module
 from poissa.training import fit
@@ -260,3 +261,18 @@ def test_a_continuous_model_is_not_registered(tmp_path, cohort):
     with pytest.raises(RegistryError, match="no distribution of days"):
         Registry(f"sqlite:///{tmp_path}/mlflow.db").register(model)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_choice_by_leave_one_out_must_match_the_champions_gain(registry, model):
+    def register(gain, **options):
+        scored = replace(model, validation=Validation("folds", 400, 400, gain - 2, -2.0, 0.01))
+        return registry.register(scored, promote=True, **options)
+
+    by_loo = RunRecord(chosen_by_loo=True)
+    register(0.2)
+    held = register(0.1, record=by_loo)
+    assert held.alias == "challenger"
+    assert "refitted gain" in held.not_promoted[0]
+    assert register(0.3, record=by_loo).alias == "champion"
+    assert register(0.1, record=by_loo, force=True).alias == "champion"
+    assert register(0.05).alias == "champion"

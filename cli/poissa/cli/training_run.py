@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +12,7 @@ import pandas as pd
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from poissa.cli.console import messages, say, warn
-from poissa.errors import InputError, PoissaError
+from poissa.errors import InputError
 from poissa.model.summary import Validation
 from poissa.registry import Candidate, Registration, Registry, RunRecord
 from poissa.training import Study, Training, train
@@ -59,19 +58,13 @@ def train_and_register(
         opening[0].result()
     validation = training.model.validation
     assert validation is not None
-    # LOO flatters, so a model that it chose has to earn promotion by its refitted figure.
-    held_back = (
-        _trails_champion(registry, name, validation)
-        if promote and training.loo_leaderboard and not force
-        else ()
-    )
     with TemporaryDirectory() as folder:
         write_report(training, Path(folder))
         record = _record(training, validation, Path(folder))
         registration = registry.register(
-            training.model, record, name=name, promote=promote and not held_back, force=force
+            training.model, record, name=name, promote=promote, force=force
         )
-    return training, replace(registration, not_promoted=held_back or registration.not_promoted)
+    return training, registration
 
 
 def train_and_report(
@@ -102,16 +95,6 @@ def _say_notes(data: Dataset) -> None:
         say(note)
 
 
-def _trails_champion(registry: Registry, name: str, new: Validation) -> tuple[str, ...]:
-    try:
-        old = registry.load(f"models:/{name}@champion")[0].validation
-    except PoissaError:
-        return ()
-    if old is None or new.cv_mlpd - new.baseline_mlpd >= old.cv_mlpd - old.baseline_mlpd:
-        return ()
-    return ("its refitted gain over the baseline is smaller than the champion's",)
-
-
 def _record(training: Training, validation: Validation, report_folder: Path) -> RunRecord:
     study, data = training.study, training.data
     digest = hashlib.sha256(repr(data.questionnaire.names).encode())
@@ -139,4 +122,5 @@ def _record(training: Training, validation: Validation, report_folder: Path) -> 
         fingerprint=digest.hexdigest(),
         candidates=list(candidates.values()),
         report_folder=report_folder,
+        chosen_by_loo=bool(training.loo_leaderboard),
     )

@@ -68,7 +68,23 @@ class Registry:
         promote: bool = False,
         force: bool = False,
     ) -> Registration:
-        """Log a run and add its model as a version. An alias moves only once all is stored."""
+        """Log a run and add its model as a version. An alias moves only once all is stored.
+
+        Args:
+            model: The model to store.
+            record: Parameters, metrics and a report to log with it.
+            name: The registered model that gains the version.
+            promote: Make it the champion, unless there is a reason to hold it back; the result's
+                `not_promoted` lists those. The first version is always the champion.
+            force: With `promote`, disregard such reasons.
+
+        Example:
+            >>> registry = Registry("sqlite:///mlflow.db")
+            >>> registry.register(model).alias
+            'champion'
+            >>> registry.load("models:/sickness-absence@champion")[0].name
+            'hurdle-negbin/matern52'
+        """
         from poissa.model import load_model, save_model
         from poissa.model.model import require_model
         from poissa.registry.artifact import describe_pyfunc
@@ -101,7 +117,7 @@ class Registry:
                         client.create_model_version(name, source, run.run_id, tags).version
                     )
                 new = ModelVersion(name, number)
-                alias, reasons = self._place(client, new, model, promote, force)
+                alias, reasons = self._place(client, new, model, record, promote, force)
         # Files that the tracking server keeps get an address that a browser can open.
         served = f"{self.location.rstrip('/')}/api/2.0/mlflow-artifacts/artifacts/"
         files = re.sub(
@@ -112,7 +128,7 @@ class Registry:
         )
 
     def versions(self, name: str = DEFAULT_NAME) -> list[VersionInfo]:
-        """Oldest first; empty when there is no such model or no store."""
+        """The versions of the model `name`, oldest first; none if it or the store is absent."""
         check_name(name)
         if not self._store.exists:
             return []
@@ -129,7 +145,7 @@ class Registry:
             aliases = Aliases(client, name)
             if aliases.champion == version:
                 return Promotion(name, version, version)
-            changes = self._breaking_changes(name, aliases.champion, model)
+            changes = self._objections(name, aliases.champion, model)
             if changes and not force:
                 raise RegistryError(
                     f"{new} would break callers of version {aliases.champion} "
@@ -147,7 +163,7 @@ class Registry:
             if not (earlier := aliases.earlier_champions(existing)):
                 raise RegistryError(f"{name} has no earlier champion to go back to")
             model = self._read(ModelVersion(name, earlier[-1]))
-            changes = self._breaking_changes(name, aliases.champion, model)
+            changes = self._objections(name, aliases.champion, model)
             aliases.go_back(earlier)
         return Promotion(name, earlier[-1], aliases.champion, changes)
 
@@ -191,7 +207,7 @@ class Registry:
             draft.replace(path)
 
     def load(self, uri: str = DEFAULT_URI) -> tuple["Model", ModelVersion]:
-        """Parses the version's data file; no code in its artifacts is run."""
+        """The model that `uri` names, and its version. No code in its artifacts is run."""
         version = self.resolve(uri)
         return self._read(version), version
 
@@ -203,9 +219,15 @@ class Registry:
             return load_model(Path(scratch, MODEL_FILE))
 
     def _place(
-        self, client: "MlflowClient", new: ModelVersion, model: "Model", promote: bool, force: bool
+        self,
+        client: "MlflowClient",
+        new: ModelVersion,
+        model: "Model",
+        record: RunRecord,
+        promote: bool,
+        force: bool,
     ) -> tuple[str, tuple[str, ...]]:
-        """Give a new version its alias; also says why a promotion was refused."""
+        """Give a new version its alias. Returns the alias, and any reasons not to promote."""
         # Aliases have no compare-and-swap, so a run that got version 1 is given time to claim it.
         deadline = time.monotonic() + (_FIRST_CHAMPION_SECONDS if new.version > 1 else 0)
         while (
@@ -213,16 +235,24 @@ class Registry:
         ).champion is None and time.monotonic() < deadline:
             time.sleep(0.1)
         checked = promote and not force
-        reasons = self._breaking_changes(new.name, aliases.champion, model) if checked else ()
+        reasons = self._objections(new.name, aliases.champion, model, record) if checked else ()
         if aliases.champion is None or (promote and not reasons):
             aliases.promote(new.version)
             return CHAMPION, ()
         aliases.challenge(new.version)
         return CHALLENGER, reasons
 
-    def _breaking_changes(self, name: str, champion: int | None, new: "Model") -> tuple[str, ...]:
+    def _objections(
+        self, name: str, champion: int | None, new: "Model", record: RunRecord | None = None
+    ) -> tuple[str, ...]:
+        """Why `new` should not replace the champion.
+
+        A run that has just ended has a `record`, and meets the whole promotion rule. A version
+        that someone has picked by hand need only keep the champion's callers working.
+        """
         from poissa.model import ModelFileError
         from poissa.model.compatibility import breaking_changes
+        from poissa.registry.promotion import reasons_to_hold_back
 
         if champion is None:
             return ()
@@ -230,6 +260,8 @@ class Registry:
             old = self._read(ModelVersion(name, champion))
         except ModelFileError:
             return (f"version {champion} cannot be read, so its questions are unknown",)
+        if record:
+            return reasons_to_hold_back(new, old, record)
         return tuple(breaking_changes(old.questionnaire, new.questionnaire))
 
     def _aliases(self, client: "MlflowClient", name: str) -> Aliases:
