@@ -82,3 +82,12 @@ def test_bad_arguments(days, arguments, message):
     result = run(arguments)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def test_the_figure_draws_each_ratio_where_its_axis_says(days):
+    run("--family poisson --out results")
+    svg = ElementTree.parse("results/glm_ratios.svg").getroot()
+    ticks = {text.text: float(text.get("x")) for text in svg.findall("{*}text")}
+    dots = np.array([float(dot.get("cx")) for dot in svg.findall("{*}circle")])
+    drawn = 2 ** ((dots - ticks["1"]) / (ticks["2"] - ticks["1"]))
+    assert drawn == pytest.approx(pd.read_csv("results/glm_ratios.csv")["ratio"], rel=0.01)

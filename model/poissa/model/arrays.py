@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-# glibc maps and unmaps each block larger than the largest one freed so far, and the page faults
-# double the cost of NumPy's temporaries. Freeing one large, untouched block stops that.
+# glibc maps and unmaps each block larger than the largest one freed so far, so NumPy's temporaries
+# cost page faults. Freeing one large, untouched block stops that: forecasts with effects for 541
+# rows take 39 ms against 64. NumPy has no setting for it, and glibc reads its own only at start-up.
 np.empty(30 << 20, dtype=np.uint8)
 
 

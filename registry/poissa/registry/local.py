@@ -93,7 +93,11 @@ class LocalStore:
 
 
 def _write_empty_database(path: Path) -> None:
-    """Runs MLflow's migrations in memory, where their many commits cost no disk writes."""
+    """Run MLflow's migrations in memory, where their many commits cost no disk writes.
+
+    Only this private function takes an engine. Letting `MlflowClient` create the file takes
+    0.9 s against 0.5 s, in a user's first run.
+    """
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import StaticPool, create_engine
 

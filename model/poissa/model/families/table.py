@@ -27,7 +27,11 @@ def gather_tail(pmf: Array) -> Array:
 
 @lru_cache(maxsize=256)
 def _empty_rule(count: int) -> csr_array:
-    """To be copied and filled: the constructor's checks cost more than a small product."""
+    """An empty sparse array, to be copied and to have its CSR fields set directly.
+
+    SciPy's constructor cannot skip its checks. With them a one-row product takes 11 µs against 6,
+    and a server's batch of 2 to 16 records takes 5-10% longer.
+    """
     return csr_array((count, len(_GRID)))
 
 

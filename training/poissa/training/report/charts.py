@@ -23,6 +23,7 @@ class IntervalPanel:
     unit: str
     limits: Array  # (rows, 5): the mean, the inner interval and the outer interval
     percent: bool = False
+    log_ratio: bool = False  # the limits are logarithms of ratios
 
 
 def forest(labels: Sequence[str], panels: Sequence[IntervalPanel], signed: bool = True) -> Drawing:
@@ -32,13 +33,16 @@ def forest(labels: Sequence[str], panels: Sequence[IntervalPanel], signed: bool 
     top, width = 28, (svg.WIDTH - left) / len(panels)
     bottom = top + _ROW_HEIGHT * len(labels)
     drawing, heights = Drawing(bottom + 44), top + _ROW_HEIGHT * (np.arange(len(labels)) + 0.5)
-    for at, (label, y) in enumerate(zip(labels, heights, strict=True)):
-        if at % 2 == 0:
+    for index, (label, y) in enumerate(zip(labels, heights, strict=True)):
+        if index % 2 == 0:
             drawing.bar(0, svg.WIDTH, y - _ROW_HEIGHT / 2, y + _ROW_HEIGHT / 2, "#f5f8f9")
         drawing.text(6, y, label, "start", fill=INK)
-    for at, panel in enumerate(panels):
-        start, end = left + at * width + 12, left + (at + 1) * width - 18
-        x = Scale(*span(panel.limits.ravel(), [0]), start, end, panel.percent)
+    for index, panel in enumerate(panels):
+        start, end = left + index * width + 12, left + (index + 1) * width - 18
+        no_effect = [-0.1, 0.1] if panel.log_ratio else [0.0]
+        x = Scale(
+            *span(panel.limits.ravel(), no_effect), start, end, panel.percent, panel.log_ratio
+        )
         drawing.text((start + end) / 2, 12, panel.title, fill=INK, font_weight=600)
         svg.draw_x_axis(drawing, x, bottom, panel.unit)
         drawing.line(x(0), [top, bottom], FAINT)
@@ -49,13 +53,15 @@ def forest(labels: Sequence[str], panels: Sequence[IntervalPanel], signed: bool 
                 drawing.line(pixels[3:], y, colour, 1.5)
                 drawing.line(pixels[1:3], y, colour, 4.5)
                 drawing.dot(pixels[0], y, colour, filled=clear)
+            elif panel.log_ratio:
+                drawing.text((start + end) / 2, y, "no estimate", fill=FAINT)
     return drawing
 
 
 def _grid(count: int, height: int, footer: int = 0) -> tuple[Drawing, list[tuple[float, ...]]]:
     """A drawing, and the left, right, bottom and top of each panel's plotting area."""
     width, rows = svg.WIDTH / max(2, min(count, _PER_ROW)), -(-count // _PER_ROW)
-    corners = [(at % _PER_ROW * width, at // _PER_ROW * height) for at in range(count)]
+    corners = [(index % _PER_ROW * width, index // _PER_ROW * height) for index in range(count)]
     areas: list[tuple[float, ...]] = [
         (x + 48, x + width - 18, y + height - 48, y + 28) for x, y in corners
     ]
@@ -72,8 +78,8 @@ def histogram(bins: Sequence[DayBin]) -> Drawing:
             drawing.line([left, svg.WIDTH], y(np.sqrt(share)), GRID)
             drawing.text(left - 6, y(np.sqrt(share)), f"{share:.0%}", "end")
     width = (svg.WIDTH - left) / len(bins)
-    for at, each in enumerate(bins):
-        middle, half = left + (at + 0.5) * width, min(0.4 * width, 45)
+    for index, each in enumerate(bins):
+        middle, half = left + (index + 0.5) * width, min(0.4 * width, 45)
         drawing.bar(middle - half, middle + half, y(np.sqrt(each.observed)), bottom, PALE)
         drawing.line([middle - half, middle + half], y(np.sqrt(each.forecast)), SECOND, 2.5)
         drawing.text(middle, bottom + 14, day_range(each), font_size=12 if width > 48 else 10.5)
@@ -110,8 +116,8 @@ def calibration(events: Sequence[tuple[str, Event]]) -> Drawing:
 def decision_curves(events: Sequence[tuple[str, Event]]) -> Drawing:
     drawing, areas = _grid(len(events), 240, footer=20)
     for (title, event), (left, right, bottom, top) in zip(events, areas, strict=True):
-        points = list(_until_none_flagged(event))
-        cutoffs, benefits = np.array([(0, event.observed), *points]).T
+        decisions = list(_until_none_flagged(event))
+        cutoffs, benefits = np.array([(0, event.observed), *decisions]).T
         end, share = min(0.95, max(1.15 * cutoffs[-1], 1.5 * event.observed)), event.observed
         x = Scale(0, end, left, right, percent=True)
         y = Scale(100 * max(min(benefits.min(), -0.1 * share), -share), 108 * share, bottom, top)

@@ -1,4 +1,8 @@
-"""Just enough SVG for the pages' charts. Text stays text: searchable, and never markup."""
+"""Just enough SVG for the pages' charts. Text stays text: searchable, and never markup.
+
+Ticks and text widths are worked out here because importing matplotlib's would add 0.1 s to every
+report, and it cannot measure the font that the reader's browser will choose.
+"""
 
 import math
 import re
@@ -16,6 +20,7 @@ INK, MUTED, GRID = "#1d2b36", "#566570", "#e3e8eb"
 ACCENT, PALE, SECOND, FAINT = "#12667f", "#c3dde5", "#c2571a", "#93a1aa"
 LETTER_WIDTH = 6.7  # generous, at the drawings' font size
 _TICK_GAP = 22
+_ROUND_RATIOS = (10, 0.1, 100, 0.01, 2, 0.5, 5, 0.2, 3, 1.5, 0.8, 1.2, 1.1, 0.9, 1.05, 0.95)
 
 # What XML forbids, and what would reorder the text around it.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -72,6 +77,12 @@ class Drawing:
             self.text(left + 20, y, label, "start")
             left += 40 + LETTER_WIDTH * len(label)
 
+    def caption(self, title: str, text: str) -> None:
+        """Two lines under a drawing that is shown without a page."""
+        self.text(6, self.height, title, "start", fill=INK, font_weight=600)
+        self.text(6, self.height + 18, text, "start")
+        self.height += 32
+
     def render(self, title: str) -> Markup:
         return Markup(
             '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} {1:g}" width="{0}" '
@@ -95,6 +106,7 @@ class Scale:
     start: float
     end: float
     percent: bool = False
+    log_ratio: bool = False  # the values are logarithms, and the labels are the ratios
 
     def __call__(self, values: Any) -> Any:
         share = (np.asarray(values, dtype=float) - self.low) / (self.high - self.low)
@@ -103,6 +115,8 @@ class Scale:
     def ticks(self) -> list[tuple[float, str]]:
         """Round values at least a label apart, as pixels and labels."""
         pixels = abs(self.end - self.start) / (self.high - self.low)
+        if self.log_ratio:
+            return self._ratio_ticks(pixels)
         power = 10 ** math.floor(math.log10(_TICK_GAP / pixels))
         for step in (size * power for size in (1, 2, 5, 10, 20, 50)):
             counts = range(
@@ -113,6 +127,17 @@ class Scale:
             if step * pixels >= _TICK_GAP + (self.start < self.end) * (LETTER_WIDTH * letters - 8):
                 break
         return ticks
+
+    def _ratio_ticks(self, pixels: float) -> list[tuple[float, str]]:
+        """The roundest ratios that have room for a label, at `pixels` for each log unit."""
+        kept = [1.0]
+        for ratio in _ROUND_RATIOS:
+            has_room = (
+                min(abs(math.log(ratio / other)) for other in kept) * pixels >= 1.6 * _TICK_GAP
+            )
+            if has_room and self.low <= math.log(ratio) <= self.high:
+                kept.append(ratio)
+        return [(self(math.log(ratio)), f"{ratio:g}") for ratio in kept]
 
     def _label(self, value: float) -> str:
         text = f"{100 * value:.6g}%" if self.percent else f"{value:,.7g}"
@@ -130,16 +155,16 @@ def span(*values: Array | Sequence[float], margin: float = 0.05) -> tuple[float,
 
 
 def draw_axes(drawing: Drawing, x: Scale, y: Scale, title: str, x_label: str) -> None:
-    for at, label in y.ticks():
-        drawing.line([x.start, x.end], at, GRID)
-        drawing.text(x.start - 6, at, label, "end")
+    for pixel, label in y.ticks():
+        drawing.line([x.start, x.end], pixel, GRID)
+        drawing.text(x.start - 6, pixel, label, "end")
     draw_x_axis(drawing, x, y.start, x_label)
     drawing.text(x.start, y.end - 16, title, "start", fill=INK, font_weight=600)
 
 
 def draw_x_axis(drawing: Drawing, x: Scale, y: float, label: str) -> None:
     drawing.line([x.start, x.end], y, FAINT)
-    for at, text in x.ticks():
-        drawing.line(at, [y, y + 4], FAINT)
-        drawing.text(at, y + 14, text)
+    for pixel, text in x.ticks():
+        drawing.line(pixel, [y, y + 4], FAINT)
+        drawing.text(pixel, y + 14, text)
     drawing.text((x.start + x.end) / 2, y + 32, label)
