@@ -24,7 +24,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from poissa.client import Client, make_record
 from poissa.errors import InputError, PoissaError
 from poissa.registry import DEFAULT_NAME, Registry
-from poissa.server import Server, Settings
+from poissa.server import Server, Settings, supervisor
 from poissa.server.follower import Follower
 from poissa.server.metrics import DEFINITIONS
 from poissa.training import fit
@@ -221,6 +221,32 @@ def test_a_dead_worker_is_replaced_and_its_counts_remain(pair, records):
         with pair.channel() as channel:
             AbsenceServiceStub(channel).Predict(pb.PredictRequest(records=records[:1]))
     assert pair.metric("records_total") == before + 10
+
+
+def test_a_stuck_worker_is_killed_and_replaced(store, tmp_path, records, monkeypatch):
+    store.point_at(1)
+    monkeypatch.setattr(supervisor, "_CHECK_SECONDS", 0.05)
+    settings = Settings(port=0, metrics_port=0, workers=1, cache_dir=tmp_path)
+    others = set(psutil.Process().children())
+    with Server(settings, Registry(store.uri)) as server:
+        assert server.wait_until_serving(60)
+        (stuck,) = set(psutil.Process().children()) - others
+        stuck.suspend()
+
+        def killed_after_an_hour_of_silence():
+            for child in list(server._pool._children):
+                if child.process.pid == stuck.pid:
+                    child.last_heard -= 3600
+            return not stuck.is_running()
+
+        eventually(killed_after_an_hour_of_silence)
+        eventually(lambda: set(psutil.Process().children()) - others - {stuck})
+        assert server.wait_until_serving(60)
+        with grpc.insecure_channel(server.address) as channel:
+            reply = AbsenceServiceStub(channel).Predict(pb.PredictRequest(records=records[:1]))
+        assert reply.results[0].forecast.mean_days > 0
+        with DIRECT.open(f"http://{server.metrics_address}/metrics") as metrics:
+            assert b"poissa_worker_restarts_total 1.0" in metrics.read()
 
 
 def test_after_sigterm_every_accepted_record_has_its_reply(store, tmp_path, records):
