@@ -1,7 +1,21 @@
 """Table in, fitted model and report out."""
 
+from typing import TYPE_CHECKING, Any
+
 from poissa.training.pipeline import fit, train
 from poissa.training.result import Training
 from poissa.training.study import Study, read_study
 
-__all__ = ["Study", "Training", "fit", "read_study", "train"]
+if TYPE_CHECKING:
+    from poissa.training.estimator import AbsenceRegressor
+
+__all__ = ["AbsenceRegressor", "Study", "Training", "fit", "read_study", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # scikit-learn is slow to import, and no command needs it.
+    if name == "AbsenceRegressor":
+        from poissa.training.estimator import AbsenceRegressor
+
+        return AbsenceRegressor
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
