@@ -12,7 +12,7 @@ from poissa.training.analysis.variables import chance_of_any_effect, select_vari
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting.fitter import Fitter
-from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.fitting.spec import parse_spec
 from poissa.training.priors.hyperpriors import POOLED
 from poissa.training.simulate import simulate_cohort
 
@@ -20,7 +20,7 @@ STUDY = Study(response="absence_days", id="employee_id")
 
 
 def fitted(data, name):
-    return Fitter(Design(data, STUDY.fitting, 0)).fit(parse_recipe(name, STUDY.fitting)).model
+    return Fitter(Design(data, STUDY.fitting, 0)).fit(parse_spec(name, STUDY.fitting)).model
 
 
 def drawn_from_prior(model, rng):
@@ -66,11 +66,11 @@ def false_selection(runs):
         for seed in range(runs):
             data = make_dataset(simulate_cohort(541, seed), STUDY)
             data = replace(data, y=np.random.default_rng(seed).permutation(data.y))
-            fitter, recipe = (
+            fitter, spec = (
                 Fitter(Design(data, STUDY.fitting, 0)),
-                parse_recipe(name, STUDY.fitting),
+                parse_spec(name, STUDY.fitting),
             )
-            model, any_effect = fitter.fit(recipe).model, chance_of_any_effect(fitter, recipe)
+            model, any_effect = fitter.fit(spec).model, chance_of_any_effect(fitter, spec)
             selection = select_variables(model, average_comparisons(model, data), any_effect)
             picked.append(bool(selection.selected))
         print(f"{name}: with pure noise, selects a variable in {sum(picked)} of {runs} runs")

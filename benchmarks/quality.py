@@ -11,7 +11,7 @@ from poissa.training import Study, fit, train
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting.fitter import Fitter
-from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.fitting.spec import parse_spec
 from poissa.training.simulate import simulate_cohort, true_latents
 
 STUDY = Study(**COLUMNS)
@@ -88,7 +88,7 @@ def compact_form(small, rest):
         exact = Design(make_dataset(small, study), study.fitting, 0)
         vars(exact)["points"] = exact.people_inputs
         models = {
-            "exact": Fitter(exact).fit(parse_recipe(name, study.fitting)).model,
+            "exact": Fitter(exact).fit(parse_spec(name, study.fitting)).model,
             "exact, stored compactly": fit(small, model=name, study=study),
             "default": fit(small, model=name, study=STUDY),
         }

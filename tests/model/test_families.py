@@ -361,5 +361,5 @@ def test_every_parameter_is_reported(name):
             return [v for branch in family.branches if branch for v in parameters(branch)]
         return list(family.parameters.values())
 
-    listed = [each.mean for each in model.estimates if each.section == "Family parameters"]
+    listed = [each.mean for each in model.estimates if each.section.startswith("Family parameters")]
     assert listed == parameters(model.components[0].family)

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import nbinom, norm
 
 from poissa.errors import FitError, InputError
 from poissa.training import Study, fit
@@ -8,7 +11,7 @@ from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting import part as fitting_part
 from poissa.training.fitting.fitter import Fitter
-from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.fitting.spec import parse_spec
 from poissa.training.simulate import simulate_cohort
 
 COLUMNS = {"response": "absence_days", "id": "employee_id"}
@@ -45,12 +48,12 @@ def test_predictors_improve_forecasts_of_fresh_rows(cohort, fresh, name):
 
 def test_the_compact_form_loses_little_to_the_exact_gp(cohort, fresh):
     study = Study(**COLUMNS, fitting={"exact_rows": 1000})
-    recipe, scores = parse_recipe("hurdle-negbin/matern52", study.fitting), []
+    spec, scores = parse_spec("hurdle-negbin/matern52", study.fitting), []
     for at_every_row in (False, True):
         design = Design(make_dataset(cohort, study), study.fitting, 0)
         if at_every_row:
-            vars(design)["points"] = design.people_inputs
-        scores.append(mlpd(Fitter(design).fit(recipe).model, fresh))
+            vars(design)["inducing_points"] = design.people_inputs
+        scores.append(mlpd(Fitter(design).fit(spec).model, fresh))
     assert scores[0] > scores[1] - 0.003
 
 
@@ -70,7 +73,7 @@ def test_each_point_is_the_mean_of_ten_people_however_many_rows_they_have():
     frame = pd.DataFrame({"id": ids, "y": ids % 3, "x": ids + 0.5})
     study = Study(response="y", id="id", predictors=("x",), fitting={"warp_skewed": False})
     design = Design(make_dataset(frame, study), study.fitting, 0)
-    answers = np.sort(design.points[:, 0]) * design.encoding.scale + design.encoding.centre
+    answers = np.sort(design.inducing_points[:, 0]) * design.encoding.scale + design.encoding.centre
     # People 0-10, 11-22 and 23-34, or the same from the other end.
     assert np.sort(np.abs(answers - 17.5)) == pytest.approx([0.5, 11.5, 12])
 
@@ -79,7 +82,7 @@ def test_hurdles_share_their_zero_part(cohort):
     study = Study(**COLUMNS)
     fitter = Fitter(Design(make_dataset(cohort, study), study.fitting, 0))
     names = ("hurdle-negbin/linear", "three-part/linear")
-    first, second = (fitter.fit(parse_recipe(name, study.fitting)).parts for name in names)
+    first, second = (fitter.fit(parse_spec(name, study.fitting)).parts for name in names)
     assert first[0] is second[0]
     assert first[1] is not second[1]
 
@@ -104,13 +107,13 @@ def test_a_near_copy_of_a_predictor_is_not_learned(cohort, caplog, differing, us
     model = fit(frame, model="negbin/linear", **COLUMNS)
     learned = {model.questionnaire.names[at] for at in model.encoding.question}
     assert set(model.questionnaire.names) - learned == (set() if used else {"shifts"})
-    assert ("shifts has no effect" in caplog.text) != used
+    assert ("shifts is given no effect" in caplog.text) != used
 
 
 def test_a_level_too_rare_to_learn_is_listed_as_missing(cohort, caplog):
     levels = {"work_status": {"levels": ["clerical", "specialist", "manager", "trainee"]}}
     model = fit(cohort, model="negbin/linear", columns=levels, **COLUMNS)
-    assert "trainee has fewer than 10 people" in caplog.text
+    assert "trainee counts as missing" in caplog.text
     assert (
         model.predict(cohort.dropna()[:1].assign(work_status="trainee")).missing.item()
         == "work_status"
@@ -134,3 +137,55 @@ def test_a_model_of_any_absence_claims_no_days(cohort):
 def test_an_unknown_model_name_lists_the_choices(cohort, name):
     with pytest.raises(InputError, match="is one of"):
         fit(cohort, model=name, **COLUMNS)
+
+
+def test_every_prior_reports_the_same_estimates(cohort):
+    default, named = (
+        fit(cohort, model=name, **COLUMNS).estimates
+        for name in ("negbin/linear", "negbin/linear:gaussian")
+    )
+    assert [(e.section, e.name) for e in default] == [(e.section, e.name) for e in named]
+    assert len(default) > 25
+    assert all(e.low < e.mean < e.high for e in default)
+
+
+def test_imputations_widen_the_interval_of_a_slope_with_missing_answers():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(600)
+    frame = pd.DataFrame({"x": x, "z": x + rng.standard_normal(600)})
+    frame["y"] = x + 0.3 * rng.standard_normal(600)
+    frame.loc[:299, "x"] = np.nan
+    model = fit(frame, response="y", model="gaussian/linear", fitting={"imputations": 8})
+    assert [part.weight for part in model.components] == pytest.approx([1 / 8] * 8)
+    slopes = [
+        replace(model, components=(replace(part, weight=1.0),))
+        .predict(pd.DataFrame({"x": [0.0, 1.0], "z": 0.0}))["mean"]
+        .diff()[1]
+        for part in model.components
+    ]
+    pooled = next(e for e in model.estimates if e.name == "x: per unit")
+    assert len(set(slopes)) == 8
+    assert pooled.mean == pytest.approx(np.mean(slopes))
+    # Rubin's rule: the variance between imputations comes on top of that within them.
+    assert (pooled.high - pooled.mean) / 1.96 > np.std(slopes)
+
+
+def test_ten_draws_of_the_hyperparameters_forecast_as_a_grid_over_them_does():
+    days = np.random.default_rng(0).negative_binomial(1, 0.25, 30)
+    f, log_r = np.meshgrid(np.linspace(-1, 3, 161), np.linspace(-3, 4, 141))
+    r, support = np.exp(log_r), np.arange(30)[:, None, None]
+    pmf = nbinom.pmf(support, r, r / (r + np.exp(f)))
+    posterior = pmf[days].prod(axis=0) * norm.pdf(f, 0, np.sqrt(10)) * norm.pdf(log_r, 0, 1.5)
+    posterior /= posterior.sum()
+    exact, mean = (pmf * posterior).sum(axis=(1, 2)), np.vdot(posterior, log_r)
+    sd = np.sqrt(np.vdot(posterior, (log_r - mean) ** 2))
+    frame, draws = pd.DataFrame({"days": days}), []
+    for seed in range(8):
+        model = fit(frame, response="days", model="negbin/none:integrate", seed=seed)
+        forecast = model.predict(frame[:1], pmf=True).filter(like="pmf_").to_numpy()[0, :30]
+        assert np.abs(forecast - exact).sum() / 2 < 0.04
+        draws.append([np.log(part.family.dispersion) for part in model.components])
+    assert np.shape(draws) == (8, 10)
+    # Five independent draws would miss the mean by 0.45 sd.
+    assert np.sqrt(np.mean((np.mean(draws, axis=1) - mean) ** 2)) < 0.6 * sd
+    assert np.std(draws) == pytest.approx(sd, rel=0.3)

@@ -68,7 +68,7 @@ def train(
     from poissa.registry import Registry
     from poissa.training import read_study
     from poissa.training.fitting.training_data import response_kind
-    from poissa.training.selection.candidates import named_recipes
+    from poissa.training.selection.candidates import named_specs
 
     study = read_study(
         study_file,
@@ -83,7 +83,7 @@ def train(
         validation={"folds": folds},
         file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
-    served = response_kind(named_recipes(study)).served
+    served = response_kind(named_specs(study)).served
     if promote and not served:
         raise InputError("a continuous family is never registered, so it cannot be promoted")
     if out and served:

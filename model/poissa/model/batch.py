@@ -1,4 +1,4 @@
-"""Accepted records, made ready for any component: inputs, their gaps, and exposure."""
+"""Accepted records, made ready for any component: inputs, missing values and exposure."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -29,7 +29,9 @@ class Batch:
     def __init__(self, questionnaire: Questionnaire, encoding: Encoding, answers: Answers) -> None:
         self.max_days = questionnaire.response.max_days
         self.codes = encoding.known_codes(answers.codes)
-        self.x = encoding.encode(self.codes)  # (n, d); gaps hold their conditional means
+        self.x = encoding.encode(
+            self.codes
+        )  # (n, d); missing values are at their conditional means
         self.log_exposure: Array | None = None
         self.cap: Array | None = None  # (n,) the most days that each record can have
         if questionnaire.exposure and answers.exposure is not None:
@@ -37,7 +39,7 @@ class Batch:
             if questionnaire.exposure.in_days:
                 self.cap = np.minimum(np.ceil(answers.exposure), self.max_days).astype(np.intp)
 
-        # A complete record is its own single node; one with gaps has several.
+        # A complete record is its own single node; one with missing values has several.
         self._nodes, self._owners, self._sizes = self.x, _NONE, _NONE
         self._known: dict[Component, Latents] = {}
         missing = np.isnan(self.x)
@@ -65,8 +67,8 @@ class Batch:
         # The laws of total expectation and variance over each record's nodes.
         starts = np.cumsum(self._sizes) - self._sizes
         mean = np.add.reduceat(at_nodes.mean, starts, axis=-1) / self._sizes
-        spread = at_nodes.mean - np.repeat(mean, self._sizes, axis=-1)
-        second = at_nodes.covariance + spread[:, None] * spread
+        deviation = at_nodes.mean - np.repeat(mean, self._sizes, axis=-1)
+        second = at_nodes.covariance + deviation[:, None] * deviation
         covariance = np.add.reduceat(second, starts, axis=-1) / self._sizes
         return Latents(mean, covariance).take(np.argsort(self._owners))
 

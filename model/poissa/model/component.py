@@ -41,19 +41,25 @@ class Component:
     def latents_with_changes(
         self, x: Array, changed: Array, origin: Array
     ) -> tuple[Latents, Array]:
-        """Latents at x followed by `changed` (m, d), and the (L, L, m) covariance of each
-        changed row's latents (first index) with those of x[origin] (second index)."""
+        """The latent posterior at the records x and at counterfactuals of them.
+
+        Row j of `changed` (m, d) is x[origin[j]] with one answer changed. Returns the latents of
+        x followed by those of `changed`, and the (L, L, m) covariance of each counterfactual's
+        latents (first index) with its record's (second index).
+        """
         count, n = len(self.bases), len(x)
         rows = np.concatenate([x, changed]) if len(changed) else x
         mean, covariance = np.empty((count, len(rows))), np.zeros((count, count, len(rows)))
         cross = np.zeros((count, count, len(changed)))
         features = []
-        for at, (basis, span) in enumerate(zip(self.bases, self.spans, strict=True)):
-            own, covariance[at, at] = basis.features(rows)
-            mean[at] = own @ self.mean[span]
-            features.append(own)
+        for latent, (basis, span) in enumerate(zip(self.bases, self.spans, strict=True)):
+            phi, covariance[latent, latent] = basis.features(rows)
+            mean[latent] = phi @ self.mean[span]
+            features.append(phi)
             if len(changed):
-                cross[at, at] = basis.residual_between(changed, x[origin], own[n:], own[origin])
+                cross[latent, latent] = basis.residual_between(
+                    changed, x[origin], phi[n:], phi[origin]
+                )
         for a, b, block in self._blocks:
             pulled = features[a] @ block
             covariance[a, b] += row_dots(pulled, features[b])
@@ -63,16 +69,16 @@ class Component:
 
     @cached_property
     def group_effects(self) -> list[tuple[int, GroupEffect]]:
-        """Each with its latent."""
-        terms = ((at, term) for at, basis in enumerate(self.bases) for term in basis.terms)
-        return [(at, term) for at, term in terms if isinstance(term, GroupEffect)]
+        """The random-effect terms, each with the number of the latent that it adds to."""
+        terms = ((latent, term) for latent, basis in enumerate(self.bases) for term in basis.terms)
+        return [(latent, term) for latent, term in terms if isinstance(term, GroupEffect)]
 
     def own_covariance(self, x: Array, z: Array) -> Array:
         """(L, n) between each row of x and that row of z: the part that is the person's own effect,
         which is variation between people rather than doubt about the model."""
         covariance = np.zeros((len(self.bases), len(x)))
-        for at, term in self.group_effects:
-            covariance[at] += term.own_covariance(x, z)
+        for latent, term in self.group_effects:
+            covariance[latent] += term.own_covariance(x, z)
         return covariance
 
     def draw_weights(self, count: int, rng: np.random.Generator) -> Array:
@@ -83,7 +89,7 @@ class Component:
     def latents_given(self, x: Array, weights: Array) -> tuple[Array, Array]:
         """(L, n, draws) latent means under drawn weights, and (L, n) residual variances."""
         features, residuals = zip(*(basis.features(x) for basis in self.bases), strict=True)
-        means = [own @ weights[span] for own, span in zip(features, self.spans, strict=True)]
+        means = [phi @ weights[span] for phi, span in zip(features, self.spans, strict=True)]
         return np.array(means), np.array(residuals)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""How answers and forecasts were spread in training, in bins that each hold many people."""
+"""How answers and forecasts were distributed in training, in bins that each hold many people."""
 
 from dataclasses import dataclass
 
@@ -55,6 +55,6 @@ class DriftReference:
     def assign(self, codes: Array) -> Array:
         """(n, questions) the bin of each answer."""
         found = np.empty(codes.shape, dtype=np.intp)
-        for at, bins in enumerate(self.questions):
-            found[:, at] = bins.assign(codes[:, at])
+        for index, bins in enumerate(self.questions):
+            found[:, index] = bins.assign(codes[:, index])
         return found

@@ -34,8 +34,8 @@ class Effects:
         owner = np.searchsorted(limits, (design[-1].argsort().argsort() + 0.5) / _NODES)
         design[-1] = 1  # from here on it carries the means
         self._shares = [
-            (component, design[[*range(2 * len(component.bases)), -1]][:, owner == at])
-            for at, component in enumerate(components)
+            (component, design[[*range(2 * len(component.bases)), -1]][:, owner == index])
+            for index, component in enumerate(components)
         ]
 
     def of(self, batch: Batch) -> Array:
@@ -64,21 +64,21 @@ class Effects:
             latents = batch.exposed(family, latents, records)
             expected = family.expected_outcomes(latents, batch.max_days, cap)
             mean += component.weight * (expected[:, origin] - expected[:, n:])
-            own, reference = latents.take(origin), latents.take(slice(n, None))
+            actual, reference = latents.take(origin), latents.take(slice(n, None))
             limit = None if cap is None else cap[n:, None]
             if component.group_effects:
                 # A person's own effect is averaged over, so that it does not widen the interval.
                 sides, diagonal = (x[origin], changed), np.eye(len(cross))[..., None]
                 variance = np.stack([component.own_covariance(side, side) for side in sides], 1)
-                own = Latents(own.mean, own.covariance - diagonal * variance[:, 0])
+                actual = Latents(actual.mean, actual.covariance - diagonal * variance[:, 0])
                 reference = Latents(
                     reference.mean, reference.covariance - diagonal * variance[:, 1]
                 )
                 cross = cross - diagonal * component.own_covariance(*sides)
-                f = _paired_draws(own, reference, cross, nodes)
+                f = _paired_draws(actual, reference, cross, nodes)
                 outcomes = averaged_outcomes(family, f, variance[..., None], batch.max_days, limit)
             else:
-                f = _paired_draws(own, reference, cross, nodes)
+                f = _paired_draws(actual, reference, cross, nodes)
                 outcomes = family.outcomes(f, batch.max_days, limit)
             draws.append(outcomes[:, 0] - outcomes[:, 1])
         ordered = np.concatenate(draws, axis=-1)
@@ -87,23 +87,23 @@ class Effects:
         return summary.T.reshape(len(origin), len(EFFECT_FIELDS))
 
 
-def _paired_draws(own: Latents, reference: Latents, cross: Array, nodes: Array) -> Array:
+def _paired_draws(actual: Latents, reference: Latents, cross: Array, nodes: Array) -> Array:
     """(L, 2, m, nodes) joint draws of the latents with the own and with the reference answer.
 
     The first dimensions of the nodes, which are the most even, drive the difference. The last is 1.
     """
-    count, pairs = own.mean.shape
+    count, pairs = actual.mean.shape
     joint = np.empty((2 * count, 2 * count, pairs))
-    with_own = own.covariance - cross
+    with_own = actual.covariance - cross
     joint[:count, :count] = with_own + reference.covariance - cross.swapaxes(0, 1)
     joint[count:, :count] = with_own.swapaxes(0, 1)
     joint[:count, count:] = with_own
-    joint[count:, count:] = own.covariance
+    joint[count:, count:] = actual.covariance
     joint.reshape(-1, pairs)[:: 2 * count + 1] += 1e-10  # the diagonal
     root = np.linalg.cholesky(joint.transpose(2, 0, 1)).transpose(1, 0, 2)
     affine = np.empty((count, 2, pairs, 2 * count + 1))
     affine[:, 0, :, :-1], affine[:, 1, :, :-1] = root[count:], root[count:] - root[:count]
-    affine[:, 0, :, -1], affine[:, 1, :, -1] = own.mean, reference.mean
+    affine[:, 0, :, -1], affine[:, 1, :, -1] = actual.mean, reference.mean
     draws = affine.reshape(-1, 2 * count + 1) @ nodes
     return np.asarray(draws.reshape(count, 2, pairs, nodes.shape[1]))
 

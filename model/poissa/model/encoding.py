@@ -97,14 +97,14 @@ class Encoding:
         return x
 
     def impute(self, codes: Array, rng: np.random.Generator | None = None) -> Array:
-        """Inputs with each gap at its conditional mean or, given `rng`, at a random draw."""
+        """Inputs with missing values at their conditional means or, given `rng`, drawn."""
         x = self.encode(codes)
-        for gaps in missing_values(x, self.precision):
-            filling = gaps.mean
+        for missing in missing_values(x, self.precision):
+            filling = missing.mean
             if rng is not None:
                 noise = rng.standard_normal((*filling.shape, 1))
-                filling = filling + (np.linalg.cholesky(gaps.covariance) @ noise)[..., 0]
-            x[gaps.rows[:, None], gaps.columns] = filling
+                filling = filling + (np.linalg.cholesky(missing.covariance) @ noise)[..., 0]
+            x[missing.rows[:, None], missing.columns] = filling
         return x
 
     @cached_property

@@ -21,6 +21,10 @@ from poissa.model.encoding import Encoding, MissingValues, missing_values
 from poissa.model.forecast import Forecasts, Request
 from poissa.model.privacy import MIN_PEOPLE
 from poissa.model.questionnaire import Questionnaire
+from poissa.model.encoding import MissingValues, missing_values
+from poissa.model.forecast import Request
+from poissa.model.model import Model
+from poissa.model.privacy import MIN_PEOPLE, enough
 
 TEAM_QUANTILES = (0.05, 0.5, 0.95)
 DRAWS = 4000
@@ -77,7 +81,7 @@ def team_steps(
     """Yields None after each slice of members, where a server can stop, and then the forecast."""
     members = _in_canonical_order(answers.take(np.flatnonzero(answers.accepted)))
     # A blank record's forecast is a known constant, so it hides no one.
-    if len(members) - np.count_nonzero(_is_blank(members)) < MIN_PEOPLE:
+    if not enough(np.count_nonzero(~_is_blank(members))):
         raise SmallTeamError(f"a group needs at least {MIN_PEOPLE} people with usable answers")
     mean_days, expected_any = np.empty(len(members)), 0.0
     counts = np.zeros(len(request.thresholds))
@@ -208,6 +212,8 @@ def _own_noise_root(component: Component, x: Array, covariance: Array) -> Array:
     distribution of their own forecast.
     """
     _, residual = component.latents_given(x, component.mean[:, None])
-    own = covariance - component.latents(x).covariance + np.eye(len(residual))[..., None] * residual
-    values, vectors = np.linalg.eigh(own.transpose(2, 0, 1))
+    private = (
+        covariance - component.latents(x).covariance + np.eye(len(residual))[..., None] * residual
+    )
+    values, vectors = np.linalg.eigh(private.transpose(2, 0, 1))
     return np.asarray(vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.mT)

@@ -33,7 +33,7 @@ class Term(ABC):
         return 0.0
 
     def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:
-        """The same for the covariance of each row of x with that row of z."""
+        """The prior covariance of each row of x with that row of z that their features omit."""
         return 0.0
 
 
@@ -139,7 +139,7 @@ def _spline_knots(count: int) -> tuple[Array, Array]:
 @stored("process")
 @dataclass(frozen=True, eq=False)
 class Process(Term):
-    """A Gaussian process, seen through its values at a few points that are no one's answers."""
+    """A Gaussian process through its values at inducing points, which are no one's answers."""
 
     inputs: Array
     kernel: Kernel
@@ -151,7 +151,7 @@ class Process(Term):
 
     @cached_property
     def whitening(self) -> Array:
-        """L⁻ᵀ, where L Lᵀ is the prior covariance at the points."""
+        """L⁻ᵀ, where L Lᵀ is the prior covariance at the inducing points."""
         covariance = self.kernel.linearise(self.points, self.points)[0]
         factor = np.linalg.cholesky(covariance + JITTER * np.eye(self.width))
         return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0].T)
@@ -192,8 +192,8 @@ class Basis:
         """(n, width) features, and the (n,) prior variance that they leave out."""
         features, residual = np.empty((len(x), self.width)), np.zeros(len(x))
         for term, span in zip(self.terms, self.spans, strict=True):
-            features[:, span] = own = term.features(x)
-            residual += term.residual(x, own)
+            features[:, span] = phi = term.features(x)
+            residual += term.residual(x, phi)
         return features, residual
 
     def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:

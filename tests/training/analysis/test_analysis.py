@@ -13,7 +13,7 @@ from poissa.training.analysis.variables import chance_of_any_effect, select_vari
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting.fitter import Fitter
-from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.fitting.spec import parse_spec
 from poissa.training.simulate import simulate_cohort
 
 
@@ -98,10 +98,10 @@ def test_variables_enter_while_all_their_signs_are_likely_right(model):
 
 def test_effects_are_believed_in_a_cohort_that_has_them_and_doubted_in_noise(cohort):
     study = Study(response="absence_days", id="employee_id")
-    data, recipe = make_dataset(cohort, study), parse_recipe("hurdle-negbin/linear", study.fitting)
+    data, spec = make_dataset(cohort, study), parse_spec("hurdle-negbin/linear", study.fitting)
     shuffled = [np.random.default_rng(seed).permutation(data.y) for seed in range(10)]
     real, *noise = (
-        chance_of_any_effect(Fitter(Design(replace(data, y=y), study.fitting, 0)), recipe)
+        chance_of_any_effect(Fitter(Design(replace(data, y=y), study.fitting, 0)), spec)
         for y in (data.y, *shuffled)
     )
     assert real > 0.999

@@ -80,5 +80,5 @@ def test_no_input_sets_a_few_people_apart():
 def test_each_point_is_the_mean_of_ten_or_more_people():
     frame = pd.DataFrame({"id": np.arange(105) // 3, "x": np.arange(105) // 3 + 0.5})
     own = design(frame)
-    means = own.points[:, 0] * own.encoding.scale + own.encoding.centre
+    means = own.inducing_points[:, 0] * own.encoding.scale + own.encoding.centre
     np.testing.assert_allclose(np.sort(means), [11 / 2, 11 + 12 / 2, 23 + 12 / 2])

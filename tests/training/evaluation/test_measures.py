@@ -7,10 +7,11 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from poissa.training.evaluation.bins import bin_of, safe_edges
+from poissa.model.privacy import isolate_few, safe_edges
+from poissa.training.evaluation.bins import bin_of
 from poissa.training.evaluation.events import CUTOFFS, auc, calibration_slope, judge_event
 from poissa.training.evaluation.figures import top_shares
-from poissa.training.evaluation.groups import Subgroups, group_column, isolate_few
+from poissa.training.evaluation.groups import group_column
 
 
 def test_event_figures_match_scikit_learn_and_brute_force():
@@ -106,7 +107,6 @@ def test_two_breakdowns_isolate_few_people_exactly_when_brute_force_says():
         a, b = np.divmod(np.repeat(np.arange(9), cells.ravel()), 3)
         unions = [np.array(flags) for flags in product([False, True], repeat=3)]
         expected = any(0 < np.sum(u[a] != v[b]) < 10 for u in unions for v in unions)
-        first, second = (Subgroups("", tuple("xyz"), of_row) for of_row in (a, b))
-        assert isolate_few(first, second, np.arange(len(a))) == expected
+        assert isolate_few(a, b, np.arange(len(a))) == expected
         seen.add(expected)
     assert seen == {False, True}

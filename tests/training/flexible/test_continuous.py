@@ -110,7 +110,7 @@ def test_a_stack_mixes_its_members_and_keeps_their_estimates():
     assert (table.sd**2 + table["mean"] ** 2).to_numpy() == pytest.approx(
         weights @ (sds**2 + means**2)
     )
-    assert [(e.section, e.name) for e in mixed.estimates][1:] == [
+    assert [(e.section, e.name) for e in mixed.estimates if "Family" in e.section][1:] == [
         ("Family parameters (student-t/linear)", "degrees of freedom"),
         ("Family parameters (gaussian/none)", "residual sd"),
     ]

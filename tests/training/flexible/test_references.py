@@ -91,7 +91,7 @@ def test_log_linear_variance_matches_nlme():
     at_zero, at_one = model.predict(pd.DataFrame({"times": [0, 1]}))["mean"]
     assert at_zero == pytest.approx(-59.160, abs=9.143 / 2)
     assert at_one - at_zero == pytest.approx(1.3155, abs=0.2618 / 2)
-    level, slope = model.estimates
+    level, slope = (each for each in model.estimates if each.section == "Spread: log sd")
     log_sd = (8.51225 - 0.036108 * model.reference_codes[0]) / 2
     assert level.mean == pytest.approx(log_sd, abs=(level.high - level.mean) / 1.96 / 2)
     assert slope.mean == pytest.approx(-0.036108 / 2, abs=(slope.high - slope.mean) / 1.96 / 2)
@@ -129,7 +129,7 @@ def test_varying_dispersion_matches_glmmtmb():
         variance = np.diag(features @ component.covariance[span, span] @ features.T)
         assert np.abs(((features @ component.mean[span])[used] - expected) / se).max() < 0.5
         assert np.sqrt(variance[used]) == pytest.approx(se, rel=0.05)
-    reported = {each.name: each for each in model.estimates}
+    reported = {each.name: each for each in model.estimates if "Spread" in each.section}
     assert len(reported) == 4
     for name, at in (("chronic: per unit", 1), ("gender: male vs female", 2)):
         assert reported[name].mean == pytest.approx(DISPERSION[at], abs=DISPERSION_SE[at] / 2)

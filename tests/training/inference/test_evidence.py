@@ -15,7 +15,7 @@ from poissa.training import Study
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
 from poissa.training.inference.dense import DenseCovariance
-from poissa.training.inference.evidence import ENGINES, HyperparameterPosterior
+from poissa.training.inference.hyperposterior import ENGINES, HyperparameterPosterior
 from poissa.training.inference.integrate import sample_hyperparameters
 from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.optimise import maximise
@@ -130,7 +130,7 @@ def test_hyperparameter_draws_follow_their_posterior():
     evidence = evidence_for("negbin", "none", LowRankCovariance)
     evidence = replace(evidence, engine=replace(evidence.engine, tolerance=1e-4))
     start = evidence.at(evidence.space.start, evidence.engine.offset)
-    mode, spread = maximise(evidence, start, evidence.space.spread(150), 1e-4)
+    mode, spread = maximise(evidence, start, evidence.space.guess_covariance(150), 1e-4)
     grid = mode.theta[0] + np.linspace(-0.8, 0.8, 41)
     density = np.exp([evidence.at(np.array([t]), mode.posterior).value - mode.value for t in grid])
     mean = np.average(grid, weights=density)

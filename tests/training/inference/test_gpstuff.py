@@ -20,7 +20,7 @@ from poissa.model.latents import Latents
 from poissa.model.log_score import log_score
 from poissa.model.terms import JITTER, Basis, Constant, Linear, Process
 from poissa.training.inference.dense import DenseCovariance
-from poissa.training.inference.evidence import ENGINES
+from poissa.training.inference.hyperposterior import ENGINES
 from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.priors.hyperpriors import hyperprior
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from poissa.training.data.design import Design
-from poissa.training.fitting.recipe import parse_recipe
+from poissa.training.fitting.spec import parse_spec
 from poissa.training.fitting.training_data import dataset_for
-from poissa.training.inference.evidence import HyperparameterPosterior
+from poissa.training.inference.hyperposterior import HyperparameterPosterior
 from poissa.training.inference.laplace import Laplace
 from poissa.training.inference.layout import Layout
 from poissa.training.inference.low_rank import LowRankCovariance
@@ -70,20 +70,20 @@ def estimates(model):
 def evidence_for(frame, model, **settings):
     """Of the family's last part."""
     study = make_study({}, **settings)
-    recipe = parse_recipe(model, study.fitting)
-    data = dataset_for(frame, study, [recipe])
+    spec = parse_spec(model, study.fitting)
+    data = dataset_for(frame, study, [spec])
     design, part = (
         Design(data, study.fitting, 0),
-        recipe.family.parts(data.y, np.arange(len(data)))[-1],
+        spec.family.parts(data.y, np.arange(len(data)))[-1],
     )
     likelihood = part.likelihood.with_shape(part.y, data.people[part.rows], 366)
     x = design.inputs(part.rows)
-    terms = build_structure(recipe.structure, design, design.encoding.predictors, "pooled")
-    terms = with_coefficient_prior(terms, design, recipe.settings, likelihood, part.y, x)
+    terms = build_structure(spec.structure, design, design.encoding.predictors, "pooled")
+    terms = with_coefficient_prior(terms, design, spec.settings, likelihood, part.y, x)
     terms += effect_priors(design, part.rows, x, likelihood)
     nugget = study.errors.nugget if study.errors else True
     space = Hyperparameters(
-        likelihood, parameter_hyperpriors(likelihood, recipe.settings, nugget), terms
+        likelihood, parameter_hyperpriors(likelihood, spec.settings, nugget), terms
     )
     engine = Laplace(part.y, np.tile(likelihood.start(part.y)[:, None], len(x)), tolerance=1e-8)
     form = LowRankCovariance

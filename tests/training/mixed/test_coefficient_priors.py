@@ -33,7 +33,7 @@ def residual_sd(model):
 @pytest.mark.parametrize("prior", ["gaussian", "jeffreys", "zellner"])
 def test_linear_regression_has_the_conjugate_posterior(prior):
     frame, x = regression()
-    fitting = UNWARPED | {"coefficient_sd": 0.5, "g": 3}
+    fitting = UNWARPED | {"gaussian": {"coefficient_sd": 0.5}, "zellner": {"g": 3}}.get(prior, {})
     model = fit(frame, response="y", model=f"gaussian/linear:{prior}", fitting=fitting)
     sd, y = residual_sd(model), frame["y"] - frame["y"].mean()
     added = {"gaussian": np.eye(3) * (sd / 0.5) ** 2, "jeffreys": 0, "zellner": x.T @ x / 3}[prior]

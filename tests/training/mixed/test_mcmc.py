@@ -49,8 +49,8 @@ def test_laplace_and_mcmc_agree_on_a_small_gp():
     days = rng.negative_binomial(1, 1 / (1 + np.exp(1 + 0.5 * np.cos(1.5 * strain))))
     frame = pd.DataFrame({"strain": strain, "days": days})
     laplace, mcmc = (
-        fit(frame, response="days", model=name, fitting=SHORT).predict(frame, pmf=True)
-        for name in ("negbin/matern52", "negbin/matern52:mcmc")
+        fit(frame, response="days", model=name, fitting=fitting).predict(frame, pmf=True)
+        for name, fitting in (("negbin/matern52", None), ("negbin/matern52:mcmc", SHORT))
     )
     apart = np.abs(laplace.filter(like="pmf_") - mcmc.filter(like="pmf_")).sum(axis=1) / 2
     assert 0 < apart.mean() < 0.04

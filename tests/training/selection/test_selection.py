@@ -6,6 +6,7 @@ from scipy.stats import norm, sem
 from poissa.errors import FitError, InputError
 from poissa.training import Study, train
 from poissa.training.data.dataset import make_dataset
+from poissa.training.fitting.fitter import Fitter
 from poissa.training.selection.folds import make_splits
 from poissa.training.selection.paired import PairedComparer
 from poissa.training.selection.stacking import choose
@@ -147,3 +148,33 @@ def test_the_thesis_preset_runs_both_stages_and_quotes_a_refitted_figure(cohort)
     kept = {step.comparison.question for step in training.explanation.variables.selected}
     assert kept
     assert {c.question for c in training.pruned.model.comparisons if abs(c.mean) > 1e-9} == kept
+
+
+def test_a_winner_that_fails_on_all_rows_gives_way_to_the_next(cohort, monkeypatch):
+    settings = COLUMNS | {"predictors": FEW, "models": ("poisson/linear", "hurdle-negbin/linear")}
+    assert train(cohort, workers=1, **settings).model.name == "hurdle-negbin/linear"
+    fit = Fitter.fit
+
+    def failing(fitter, spec, *others):
+        if spec.family_name == "hurdle-negbin" and len(fitter.design.data) == len(cohort):
+            raise FitError("the hyperparameters did not converge")
+        return fit(fitter, spec, *others)
+
+    monkeypatch.setattr(Fitter, "fit", failing)
+    training = train(cohort, workers=1, **settings)
+    standings = {standing.name: standing for standing in training.leaderboard}
+    assert training.model.name == "poisson/linear"
+    assert standings["hurdle-negbin/linear"].status.startswith("failed: the hyperparameters")
+    assert training.model.validation.cv_mlpd == pytest.approx(standings["poisson/linear"].cv_mlpd)
+
+
+def test_a_candidate_named_like_the_baseline_does_not_replace_it():
+    rng = np.random.default_rng(0)
+    team = np.arange(600) % 20
+    days = rng.poisson(np.exp(1 + rng.standard_normal(20))[team])
+    frame = pd.DataFrame({"id": np.arange(600), "team": team, "days": days})
+    training = train(
+        frame, response="days", id="id", random={"team": {}}, model="negbin/none", workers=1
+    )
+    validation = training.model.validation
+    assert validation.cv_mlpd - validation.baseline_mlpd > 0.3

@@ -1,4 +1,4 @@
-"""The whole of training: check the table, compare candidates, fit the choice, and explain it."""
+"""`train` compares candidates, fits the best and explains it; `fit` fits one model."""
 
 import logging
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from poissa.errors import FitError, InputError
+from poissa.errors import FitError, InputError, require_frame, require_type
 from poissa.model import Model
 from poissa.model.privacy import count_people
 from poissa.model.summary import Validation
@@ -25,169 +25,210 @@ from poissa.training.analysis.variables import (
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
+from poissa.training.fitting.applicability import refuse_idle_settings
 from poissa.training.fitting.fitter import Fitter
-from poissa.training.fitting.recipe import Recipe, parse_recipe
+from poissa.training.fitting.spec import PRUNED, ModelSpec, parse_spec
 from poissa.training.fitting.training_data import dataset_for
 from poissa.training.result import Explanation, Training
-from poissa.training.selection import candidates
-from poissa.training.selection.contest import Contest
-from poissa.training.selection.folds import Split, make_splits
+from poissa.training.selection.choice import Choice
+from poissa.training.selection.folds import Split
 from poissa.training.selection.leaderboard import Standing
+from poissa.training.selection.plan import Plan, make_plan
 from poissa.training.selection.pool import Progress, TaskPool, open_pool
-from poissa.training.selection.stacking import MAX_MEMBERS, stack
+from poissa.training.selection.stacking import stack
 from poissa.training.selection.trials import Trial, run_leave_one_out, run_trials
-from poissa.training.study import Study, make_study, with_preset
+from poissa.training.study import Study, study_from, with_preset
 
+DEFAULT_MODEL = "hurdle-negbin/matern52"  # of `fit`
 _LOO_ROWS = 20_000
+
+
+def fit(
+    frame: pd.DataFrame, *, model: str | None = None, study: Study | None = None, **settings: Any
+) -> Model:
+    """Fit one model to all rows, with no validation and no registry.
+
+    Args:
+        frame: A row for each person and period.
+        model: Its name, as family/structure. By default the study's one model, if it names one,
+            and otherwise hurdle-negbin/matern52.
+        study: What is declared about the table. Its `validation` and `file` are for other jobs.
+        settings: Keys of the study file, which take precedence: response, id, exposure, ...
+
+    >>> from poissa.training.simulate import simulate_cohort
+    >>> fitted = fit(simulate_cohort(300), response="absence_days", model="negbin/linear")
+    >>> fitted.name
+    'negbin/linear'
+    """
+    declared = _declared(frame, model, study, settings)
+    declared.refuse("fit", "prune", *settings.keys() & {"validation"})
+    if len(declared.models) > 1:
+        raise InputError("fit takes one model: choose with model=, or compare them with train")
+    study = with_preset(declared)
+    spec = parse_spec(next(iter(study.models), DEFAULT_MODEL), study.fitting)
+    refuse_idle_settings(declared.fitting, [spec])
+    data = dataset_for(frame, study, [spec])
+    with threadpool_limits(1):
+        design = Design(data, study.fitting, study.seed)
+        for note in (*data.notes, *encoding_notes(data, design.encoding)):
+            logging.getLogger("poissa").warning(note)
+        return Fitter(design).fit(spec, estimates=True).model
 
 
 def train(
     frame: pd.DataFrame,
-    study: Study,
+    study: Study | None = None,
     *,
+    model: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
     on_data: Callable[[Dataset], None] | None = None,
+    **settings: Any,
 ) -> Training:
-    """The result depends on the table and the study alone, not on where the fits run.
+    """Compare candidates on held-out rows, then fit the best to all rows and explain it.
 
-    `on_data` sees the checked data before any fit.
+    The result depends on the table and the study alone, not on where the fits run.
+
+    Args:
+        frame: A row for each person and period.
+        study: What is declared about the table and the run.
+        model: The only candidate. `models=` names several; by default a standard set competes.
+        workers: Local processes; by default one for each core.
+        scheduler: The address of a Dask cluster to run the candidates on.
+        progress: Told how many tasks are done, and how many are planned so far.
+        on_data: Given the checked data before any fit.
+        settings: Keys of the study file, which take precedence: response, id, exposure, ...
+
+    >>> from poissa.training.simulate import simulate_cohort
+    >>> frame = simulate_cohort(300)
+    >>> training = train(frame, response="absence_days", model="negbin/linear", workers=1)
+    >>> training.model.validation.method
+    '5-fold cross-validation'
     """
-    study = with_preset(study)
-    recipes = candidates.named_recipes(study)
-    data = dataset_for(frame, study, recipes)
-    if study.preset:
-        recipes = candidates.over_groups(recipes, study, data.questionnaire)
-    sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
-    splits, method = make_splits(sample, frame, study.validation, study.seed)
-    fitter = Fitter(Design(data, study.fitting, study.seed))
-    with threadpool_limits(1):
-        data = replace(data, notes=data.notes + encoding_notes(data, fitter.design.encoding))
+    plan = make_plan(frame, _declared(frame, model, study, settings))
     if on_data:
-        on_data(data)
-    baseline = candidates.baseline_recipe(study, data.kind)
-    stacking = study.validation.stack
-    if stacking is None:
-        stacking = not (study.models or study.prune or study.validation.method == "loo")
-
+        on_data(plan.data)
     with threadpool_limits(1):
         with open_pool(workers, scheduler, progress) as pool:
-            loo_leaderboard: tuple[Standing, ...] = ()
-            if study.validation.method == "loo":
-                winner, loo_leaderboard = _leave_one_out(recipes, baseline, sample, study, pool)
-                recipes = [winner]
-            named = {recipe.name: recipe for recipe in (baseline, *recipes)}
-            found = run_trials(list(named.values()), sample, splits, study.seed, pool)
-            # The baseline may win by default; when the analyst names models, one of them does.
-            competes = baseline.name in {r.name for r in recipes} or not (
-                study.models or study.preset
-            )
-            trials = found if competes else found[1:]
-            if study.prune:
-                best = Contest(trials, found[0], sample, splits, 1).members[0][0].recipe
-                trials = trials + run_trials([_pruned(best)], sample, splits, study.seed, pool)
-        model, contest = _fit_choice(fitter, trials, found[0], sample, splits, stacking)
-
-        on_sample = (
-            fitter
-            if len(sample) == len(data)
-            else Fitter(Design(sample, study.fitting, study.seed))
+            baseline, trials, loo_leaderboard = _run_candidates(plan, pool)
+        fitter = Fitter(plan.design)
+        chosen, choice = _fit_choice(plan, fitter, trials, baseline)
+        explain = partial(_explain, plan=plan, any_effect=_any_effect(plan, fitter, choice))
+        explanation, pruned = explain(chosen), None
+        chosen = explanation.model
+        if plan.study.prune:
+            spec = trials[-1].spec
+            whole = replace(spec, name=spec.name.removesuffix(PRUNED), pruned=False)
+            explanation = explain(fitter.fit(whole).model)
+            pruned = explain(fit_candidate(fitter, spec).model)
+        standing, leaderboard = choice.standings(chosen.name)
+        sample, mlpd = plan.sample, standing.cv_mlpd
+        counts = len(choice.rows), count_people(sample.people[choice.rows])
+        chosen = replace(
+            chosen,
+            baseline=fitter.fit(plan.baseline).model.components,
+            validation=Validation(
+                plan.method, *counts, mlpd, mlpd - standing.gain, standing.gain_se
+            ),
         )
-        any_effect = sum(w * chance_of_any_effect(on_sample, t.recipe) for t, w in contest.members)
-        explain = partial(_explain, data=data, seed=study.seed, any_effect=any_effect)
-        explanation, pruned = explain(model), None
-        model = explanation.model
-        if study.prune:
-            explanation = explain(fitter.fit(best).model)
-            pruned = explain(fit_candidate(fitter, _pruned(best)).model)
-        own, leaderboard = contest.standings(model.name)
-        people = count_people(sample.people[contest.rows])
-        figures = (own.cv_mlpd, own.cv_mlpd - own.gain, own.gain_se)
-        drift = drift_reference(model, sample.answers, sample.people) if data.kind.served else None
-        model = replace(
-            model,
-            baseline=fitter.fit(baseline).model.components,
-            validation=Validation(method, len(contest.rows), people, *figures),
-            drift=drift,
-        )
-    held_out = contest.held_out()
-    return Training(model, study, data, leaderboard, held_out, explanation, pruned, loo_leaderboard)
+        if chosen.kind.served:
+            chosen = replace(chosen, drift=drift_reference(chosen, sample.answers, sample.people))
+    held_out = choice.held_out()
+    return Training(
+        chosen, plan.study, plan.data, leaderboard, held_out, explanation, pruned, loo_leaderboard
+    )
 
 
-def _pruned(recipe: Recipe) -> Recipe:
-    return replace(recipe, name=f"{recipe.name}, pruned", pruned=True)
+def _declared(
+    frame: pd.DataFrame, model: str | None, study: Study | None, settings: dict[str, Any]
+) -> Study:
+    """The study that the arguments of `fit` or `train` make up."""
+    require_frame(frame)
+    if model is not None:
+        require_type(model, str, "model", "a name such as 'negbin/linear'")
+        if settings.get("models"):
+            raise InputError("give model= or models=, not both")
+        settings = settings | {"models": (model,)}
+    study = study_from(study, **settings)
+    if settings.get("file"):
+        raise InputError("file: the table is already read; give these options to read_table")
+    return study
 
 
-def _leave_one_out(
-    recipes: list[Recipe], baseline: Recipe, data: Dataset, study: Study, pool: TaskPool
-) -> tuple[Recipe, tuple[Standing, ...]]:
+def _run_candidates(plan: Plan, pool: TaskPool) -> tuple[Trial, list[Trial], tuple[Standing, ...]]:
+    """The baseline's trial, those that compete, and any leaderboard by leave-one-out.
+
+    With `prune`, the last trial is the pruned refit of the best of the others.
+    """
+    specs, loo_leaderboard = plan.specs, tuple[Standing, ...]()
+    if plan.study.validation.method == "loo":
+        winner, loo_leaderboard = _leave_one_out(plan, pool)
+        specs = [winner]
+    run = partial(run_trials, data=plan.sample, splits=plan.splits, seed=plan.study.seed, pool=pool)
+    baseline, *trials = run([plan.baseline, *(spec for spec in specs if spec != plan.baseline)])
+    if plan.baseline_competes:
+        trials.insert(0, baseline)
+    if plan.study.prune:
+        best = Choice(trials, baseline, plan.sample, plan.splits, 1).members[0][0].spec
+        trials += run([_pruned(best)])
+    return baseline, trials, loo_leaderboard
+
+
+def _pruned(spec: ModelSpec) -> ModelSpec:
+    return replace(spec, name=spec.name + PRUNED, pruned=True)
+
+
+def _leave_one_out(plan: Plan, pool: TaskPool) -> tuple[ModelSpec, tuple[Standing, ...]]:
     """The candidate with the largest LOO MLPD, as in the thesis, and all their standings."""
+    data, study = plan.sample, plan.study
     # One row of each person: their other rows would give the left-out one away.
     rng = np.random.default_rng(study.seed)
     order = rng.permutation(len(data))
     rows = np.sort(order[np.unique(data.people[order], return_index=True)[1]])
     data = data.take(rows).sample(_LOO_ROWS, rng)
-    reference, *trials = run_leave_one_out([baseline, *recipes], data, study.seed, pool)
+    reference, *trials = run_leave_one_out([plan.baseline, *plan.specs], data, study.seed, pool)
     everyone = [Split(np.arange(len(data)), np.arange(len(data)))]
     sound = [trial for trial in trials if not trial.failure] or trials
     best = max(sound, key=lambda trial: trial.log_density.sum())
     if study.prune and not best.failure:
-        trials += run_leave_one_out([_pruned(best.recipe)], data, study.seed, pool)
-    contest = Contest([best], reference, data, everyone, 1, also_listed=trials)
-    return best.recipe, contest.standings(best.recipe.name)[1]
+        trials += run_leave_one_out([_pruned(best.spec)], data, study.seed, pool)
+    choice = Choice([best], reference, data, everyone, 1, also_listed=trials)
+    return best.spec, choice.standings(best.spec.name)[1]
 
 
 def _fit_choice(
-    fitter: Fitter,
-    trials: list[Trial],
-    baseline: Trial,
-    sample: Dataset,
-    splits: list[Split],
-    stacking: bool,
-) -> tuple[Model, Contest]:
+    plan: Plan, fitter: Fitter, trials: list[Trial], baseline: Trial
+) -> tuple[Model, Choice]:
     """Fit the choice to all rows. A member that fails there is struck out, and we choose again."""
     while True:
-        contest = Contest(trials, baseline, sample, splits, MAX_MEMBERS if stacking else 1)
+        choice = Choice(trials, baseline, plan.sample, plan.splits, plan.max_members)
         models = []
-        for trial, _ in contest.members:
+        for trial, _ in choice.members:
             try:
-                fit = fit_candidate(fitter, trial.recipe)
+                fit = fit_candidate(fitter, trial.spec, estimates=True)
             except FitError as error:
                 trials = [replace(t, failure=str(error)) if t is trial else t for t in trials]
                 break
             models.append(fit.model)
         else:
-            return stack(models, np.array([weight for _, weight in contest.members])), contest
+            return stack(models, np.array([weight for _, weight in choice.members])), choice
 
 
-def _explain(model: Model, data: Dataset, seed: int, any_effect: float) -> Explanation:
+def _any_effect(plan: Plan, fitter: Fitter, choice: Choice) -> float:
+    """The probability that the predictors matter at all, judged on the plan's sample."""
+    if len(plan.sample) < len(plan.data):
+        fitter = Fitter(Design(plan.sample, plan.study.fitting, plan.study.seed))
+    return sum(
+        weight * chance_of_any_effect(fitter, trial.spec) for trial, weight in choice.members
+    )
+
+
+def _explain(model: Model, plan: Plan, any_effect: float) -> Explanation:
+    data, seed = plan.data, plan.study.seed
     comparisons = average_comparisons(model, data, seed)
     return Explanation(
         replace(model, comparisons=comparisons.summaries),
         response_curves(model, data, seed),
         select_variables(model, comparisons, any_effect),
     )
-
-
-def fit(
-    frame: pd.DataFrame,
-    *,
-    model: str = "hurdle-negbin/matern52",
-    study: Study | None = None,
-    **settings: Any,
-) -> Model:
-    """Fit one model, with no validation and no registry.
-
-    `settings` are those of the study file: response, id, exposure, predictors, fitting, ...
-    """
-    if settings.get("prune"):
-        raise InputError("prune compares two models, so it needs poissa.training.train")
-    study = with_preset(study.updated(**settings) if study else make_study({}, **settings))
-    recipe = parse_recipe(model, study.fitting)
-    data = dataset_for(frame, study, [recipe])
-    with threadpool_limits(1):
-        design = Design(data, study.fitting, study.seed)
-        for note in (*data.notes, *encoding_notes(data, design.encoding)):
-            logging.getLogger("poissa").warning(note)
-        return Fitter(design).fit(recipe).model

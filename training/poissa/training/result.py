@@ -10,7 +10,7 @@ from poissa.reprs import brief_repr
 from poissa.training.analysis.curves import Curve
 from poissa.training.analysis.variables import VariableSelection
 from poissa.training.data.dataset import Dataset
-from poissa.training.selection.contest import HeldOut
+from poissa.training.selection.choice import HeldOut
 from poissa.training.selection.leaderboard import Standing
 from poissa.training.study import Study
 

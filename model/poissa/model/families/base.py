@@ -78,7 +78,7 @@ class Family(ABC):
 
     @abstractmethod
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
-        """(2, n) the same, averaged over the latents."""
+        """(2, n) `outcomes` averaged over the latents' posterior."""
 
     @abstractmethod
     def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
@@ -104,7 +104,7 @@ class Likelihood(Family):
         """(L,) latent values that roughly explain y with no predictors."""
 
     def with_shape(self, y: Array, people: Array, max_days: int) -> Self:
-        """The likelihood with whatever it learns from the days alone."""
+        """A copy that has learned from the response alone, as an ordinal family's cuts do."""
         return self
 
     @property

@@ -14,13 +14,13 @@ from poissa.model.latents import Latents
 from poissa.model.stored import stored
 
 _POISSON = Poisson()  # one table serves every class of every mixture
-_NODES = np.linspace(-6, 6, 1201)  # fine enough for a narrow Poisson under a wide spread
+_NODES = np.linspace(-6, 6, 1201)  # fine enough for a narrow Poisson under a wide log-normal
 _BLUR, _BLURRED_STEP = 0.5, 0.3
 
 
 @cache
 def _blurred_table(max_days: int) -> PmfTable:
-    """The Poisson under a spread of _BLUR: smooth in f, so a wider spread needs few of its rows."""
+    """The Poisson with N(0, _BLUR²) added to f. It is smooth, so a wider sd needs few rows."""
     return PmfTable(
         lambda f: _POISSON.pmf(Latents(f[None], np.full((1, 1, len(f)), _BLUR**2)), max_days),
         max_days,
@@ -32,12 +32,12 @@ def _blurred_table(max_days: int) -> PmfTable:
 class PoissonMixture(Family):
     """Each person is in class k with chance shares[k], whatever their team-mates' classes.
 
-    A class with a spread stands for many small or unseen ones: each of its people has a log rate
+    A class with an sd stands for many small or unseen ones: each of its people has a log rate
     of their own, Gaussian about the class's latent.
     """
 
     shares: Array  # (L,) they sum to 1
-    spreads: Array  # (L,) standard deviations
+    spreads: Array  # (L,) sds of the log rate within each class
 
     @property
     def latent_count(self) -> int:
@@ -45,10 +45,10 @@ class PoissonMixture(Family):
 
     def log_density(self, y: Array, f: Array) -> Array:
         logs = []
-        for share, spread, own in zip(self.shares, self.spreads, f, strict=True):
-            nodes = _NODES if spread else np.zeros(1)
+        for share, sd, log_rate in zip(self.shares, self.spreads, f, strict=True):
+            nodes = _NODES if sd else np.zeros(1)
             weights = np.exp(-0.5 * nodes**2)
-            at_nodes = _POISSON.log_density(y[..., None], own[None, ..., None] + spread * nodes)
+            at_nodes = _POISSON.log_density(y[..., None], log_rate[None, ..., None] + sd * nodes)
             logs.append(logsumexp(at_nodes, axis=-1, b=share * weights / weights.sum()))
         return np.asarray(logsumexp(logs, axis=0))
 
@@ -72,12 +72,12 @@ class PoissonMixture(Family):
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
         each = _POISSON.outcomes(f[None], max_days, cap)
         caps = None if cap is None else np.broadcast_to(cap, f.shape[1:]).ravel()
-        for at in np.flatnonzero(self.spreads):
-            variance = np.full((1, 1, f[at].size), self.spreads[at] ** 2)
+        for index in np.flatnonzero(self.spreads):
+            variance = np.full((1, 1, f[index].size), self.spreads[index] ** 2)
             averaged = _POISSON.expected_outcomes(
-                Latents(f[at].reshape(1, -1), variance), max_days, caps
+                Latents(f[index].reshape(1, -1), variance), max_days, caps
             )
-            each[:, at] = averaged.reshape(2, *f.shape[1:])
+            each[:, index] = averaged.reshape(2, *f.shape[1:])
         return np.tensordot(self.shares, each, (0, 1))
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
@@ -89,11 +89,11 @@ class PoissonMixture(Family):
 
     def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(self.latent_count, f.shape[1:], p=self.shares)
-        own = np.take_along_axis(f, chosen[None], axis=0)
+        log_rate = np.take_along_axis(f, chosen[None], axis=0)
         scatter = self.spreads[chosen] * rng.standard_normal(chosen.shape)
-        return _POISSON.sample(own + scatter, max_days, rng)
+        return _POISSON.sample(log_rate + scatter, max_days, rng)
 
     def _class_after_class(self, latents: Latents) -> Latents:
-        """One latent for L · n records, each class's spread included."""
+        """One latent for L · n records, with the variance within each class."""
         variance = latents.covariance.diagonal().T + self.spreads[:, None] ** 2
         return Latents(latents.mean.reshape(1, -1), variance.reshape(1, 1, -1))

@@ -8,7 +8,10 @@ of round numbers, and single days. The prior variance of each kind is set by the
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
+from poissa.model.privacy import (
+    common_classes,
+    enough_people,
+)
 
 _ROUND_NUMBERS = (2, 5, 7, 10, 30)
 _BUMPS = 7
@@ -40,10 +43,10 @@ def _feature_kinds(days: Array, observed: Array, people: Array) -> list[tuple[li
     def shared(member: Array) -> bool:
         """Whether a class of days, and the positive days outside it, each have enough people."""
         sides = member[observed], (~member & (days > 0))[observed]
-        return all(count_people(people[side]) >= MIN_PEOPLE for side in sides)
+        return all(enough_people(people[side]) for side in sides)
 
     log_days = np.log(np.maximum(days, 1))
-    common = people_per_class(observed, people, len(days)) >= MIN_PEOPLE
+    common = common_classes(observed, people, len(days))
     centres = np.linspace(log_days[0], log_days[-1] + 0.01, _BUMPS)
     bumps = np.exp(-0.5 * ((log_days - centres[:, None]) / (centres[1] - centres[0])) ** 2)
     every = {step: (days % step == 0) & (days > 0) for step in _ROUND_NUMBERS}

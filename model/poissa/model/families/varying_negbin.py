@@ -189,11 +189,13 @@ class _CappedMeans:
             _cell(log_mean, self._MEANS),
         )
         _, columns, caps = self._logs.shape
-        for at in self._unfilled.intersection(range(row.min(initial=99), row.max(initial=0) + 2)):
-            pmf = _probabilities(self._MEANS[None], self._DISPERSIONS[[at]], np.arange(caps))[0]
+        for index in self._unfilled.intersection(
+            range(row.min(initial=99), row.max(initial=0) + 2)
+        ):
+            pmf = _probabilities(self._MEANS[None], self._DISPERSIONS[[index]], np.arange(caps))[0]
             above = np.maximum(1 - np.cumsum(pmf, axis=1), 1e-300)
-            self._logs[at] = np.log(np.cumsum(above, axis=1))
-            self._unfilled.discard(at)
+            self._logs[index] = np.log(np.cumsum(above, axis=1))
+            self._unfilled.discard(index)
         corner, flat = (row * columns + column) * caps + (cap - 1), self._logs.reshape(-1)
         lines = []
         for start in (0, columns * caps):

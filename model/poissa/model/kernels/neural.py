@@ -28,8 +28,8 @@ class NeuralNetwork(Kernel):
             weighted = adjoint * _slope(sine)
             cross = np.einsum("nd,nd->d", left, weighted @ right)
             weighted *= sine
-            own = weighted.sum(axis=1) @ left**2 + weighted.sum(axis=0) @ right**2
-            return _named(cross - own / 2)
+            squares = weighted.sum(axis=1) @ left**2 + weighted.sum(axis=0) @ right**2
+            return _named(cross - squares / 2)
 
         return _covariance(sine), pullback
 

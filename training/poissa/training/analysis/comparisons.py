@@ -33,13 +33,15 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
     pulled = x @ precision
     distances = _squared_distances(x @ np.linalg.cholesky(precision))
     summaries, draws = [], []
-    for at in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
-        question, own = model.questionnaire.questions[at], model.encoding.question == at
+    for index in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
+        question, columns = model.questionnaire.questions[index], model.encoding.question == index
         # The Mahalanobis distance of the other inputs is the whole less this question's share.
-        share = pulled[:, own] @ np.linalg.cholesky(np.linalg.inv(precision[np.ix_(own, own)]))
+        share = pulled[:, columns] @ np.linalg.cholesky(
+            np.linalg.inv(precision[np.ix_(columns, columns)])
+        )
         weights = 1 / (1 + np.maximum(distances - _squared_distances(share), 0))
-        typical = 2 * float(np.nanstd(codes[:, at])) if question.kind == "numeric" else 1.0
-        for level, values, classes in _contrasts(model, at, codes[:, at]):
+        typical = 2 * float(np.nanstd(codes[:, index])) if question.kind == "numeric" else 1.0
+        for level, values, classes in _contrasts(model, index, codes[:, index]):
             coefficients = _coefficients(weights, classes, len(values))
             change = coefficients.sum(axis=0) @ (np.arange(2) if level else values)
             if not change > 0:
@@ -48,7 +50,7 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
             total = sum(
                 np.tensordot(
                     coefficients[used[rows]],
-                    sampler.at(inputs_with(model, x[used[rows]], at, values)),
+                    sampler.at(inputs_with(model, x[used[rows]], index, values)),
                     axes=([0, 1], [1, 2]),
                 )
                 for rows in blocks(len(used), 128 // len(values))
@@ -79,11 +81,11 @@ def _squared_distances(x: Array) -> Array:
     return np.asarray(lengths[:_ORIGINS, None] + lengths - 2 * x[:_ORIGINS] @ x.T)
 
 
-def _contrasts(model: Model, at: int, codes: Array) -> Iterator[tuple[str, Array, Array]]:
+def _contrasts(model: Model, index: int, codes: Array) -> Iterator[tuple[str, Array, Array]]:
     """A level's name, the codes compared, and each row's place among them (-1 for none)."""
-    question = model.questionnaire.questions[at]
+    question = model.questionnaire.questions[index]
     if question.kind in ("binary", "categorical"):
-        for level in np.setdiff1d(model.learned_levels(at), question.reference):
+        for level in np.setdiff1d(model.learned_levels(index), question.reference):
             classes = (codes == question.reference) + 2 * (codes == level) - 1
             yield question.levels[int(level)], np.array([question.reference, level]), classes
         return

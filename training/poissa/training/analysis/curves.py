@@ -27,13 +27,13 @@ class Curve:
 def response_curves(model: Model, data: Dataset, seed: int = 0) -> tuple[Curve, ...]:
     sampler, curves = OutcomeDraws(model, seed), []
     average = np.zeros((1, len(model.encoding.question)))
-    for at in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
-        question = model.questionnaire.questions[at]
-        codes = model.learned_levels(at) if question.levels else _grid(data, at)
+    for index in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
+        question = model.questionnaire.questions[index]
+        codes = model.learned_levels(index) if question.levels else _grid(data, index)
         if not len(codes):
             continue
         levels = tuple(question.levels[int(code)] for code in codes) if question.levels else ()
-        draws = sampler.at(inputs_with(model, average, at, codes))[:, 0]
+        draws = sampler.at(inputs_with(model, average, index, codes))[:, 0]
         for outcome, sample in zip(sampler.outcomes, draws, strict=True):
             low, high = np.quantile(sample, [0.025, 0.975], axis=1)
             curves.append(

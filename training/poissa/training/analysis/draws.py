@@ -32,13 +32,16 @@ class OutcomeDraws:
         for component, weights in self._weights:
             rows = x.reshape(people * variations, width)
             f, residual = component.latents_given(rows, weights)
-            f, own = f.reshape(len(f), people, variations, -1), component.own_covariance(rows, rows)
-            residual = np.maximum(residual - own, 0)
+            f, personal = (
+                f.reshape(len(f), people, variations, -1),
+                component.own_covariance(rows, rows),
+            )
+            residual = np.maximum(residual - personal, 0)
             if residual.any():
                 noise = self._rng.standard_normal((len(f), people, 1, f.shape[-1]))
                 f += np.sqrt(residual).reshape(*f.shape[:-1], 1) * noise
-            own = own.reshape(*f.shape[:-1], 1)
-            pieces.append(averaged_outcomes(component.family, f, own, self._max_days))
+            personal = personal.reshape(*f.shape[:-1], 1)
+            pieces.append(averaged_outcomes(component.family, f, personal, self._max_days))
         values = dict(zip(self._of_family, np.concatenate(pieces, axis=-1), strict=True))
         if "days_if_any" in self.outcomes:
             values["days_if_any"] = values["days"] / np.maximum(values["any"], 1e-12)
@@ -49,5 +52,5 @@ def inputs_with(model: Model, x: Array, question: int, codes: Array) -> Array:
     """(m, k, d) the inputs x (m, d) with one question's answer set to each of k codes."""
     answers = np.tile(model.reference_codes, (len(codes), 1))
     answers[:, question] = codes
-    own = model.encoding.question == question
-    return np.where(own, model.encoding.encode(answers), x[:, None])
+    changed = model.encoding.question == question
+    return np.where(changed, model.encoding.encode(answers), x[:, None])

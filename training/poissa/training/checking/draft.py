@@ -3,7 +3,7 @@
 import json
 import re
 
-from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.privacy import MIN_PEOPLE, enough
 from poissa.model.questionnaire import DEFAULT_MAX_DAYS, as_number
 from poissa.training.checking.table import PREPARED_EXPOSURE, ColumnCheck, TableCheck
 from poissa.training.study import Study
@@ -70,7 +70,7 @@ def _declarations(column: ColumnCheck) -> list[str]:
     if column.missing_codes:
         codes = [int(as_number(code) or 0) for code in column.missing_codes]
         lines.append(f"missing = {_toml(codes)}  # inferred; write [] if they are answers")
-    elif common := [code for code, rows in column.suspicious_codes.items() if rows >= MIN_PEOPLE]:
+    elif common := [code for code, rows in column.suspicious_codes.items() if enough(rows)]:
         lines.append(f"# missing = {_toml(common)}  # if these mean no answer")
     return lines
 

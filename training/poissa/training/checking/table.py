@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,7 +12,7 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.answers import find_column, recode_column, row_number, take_rows
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
+from poissa.model.privacy import count_people, enough, people_per_class
 from poissa.model.questionnaire import Flag, Question, Questionnaire, Response, level_key
 from poissa.text import fold
 from poissa.training.data.dataset import Dataset, find_id_column, predictor_names, read_predictor
@@ -21,7 +21,7 @@ from poissa.training.data.identifiers import number_people
 from poissa.training.data.questions import Unsuitable
 from poissa.training.data.sentinels import find_sentinels
 from poissa.training.evaluation import likely_leaks
-from poissa.training.pipeline import train
+from poissa.training.selection.plan import make_plan
 from poissa.training.study import Study
 
 Role = Literal["response", "id", "exposure", "predictor", "group", "item", "unused", "error"]
@@ -119,27 +119,16 @@ def _count_repeats(check: TableCheck, frame: pd.DataFrame, people: Array) -> Non
         check.warnings.append(f"duplicate rows: {len(copies):,}, the first at row {first}")
 
 
-class _Ready(Exception):
-    """Stops training where its first fit would start."""
-
-
 def _training_data(
     check: TableCheck, frame: pd.DataFrame, study: Study, id_column: str | None
 ) -> Dataset | None:
     """Training's own checks; if they fail, once more without predictors, which are seen later."""
-    found: list[Dataset] = []
-
-    def stop(data: Dataset) -> None:
-        found.append(data)
-        raise _Ready
-
     for attempt in (study, study.updated(predictors=(), id=id_column)):
-        with check.collecting(), suppress(_Ready):
-            train(frame, attempt, on_data=stop)
-        if found:
-            check.notes += found[0].notes
-            check.warnings += likely_leaks(found[0])
-            return found[0]
+        with check.collecting():
+            data = make_plan(frame, attempt).data
+            check.notes += data.notes
+            check.warnings += likely_leaks(data)
+            return data
     return None
 
 
@@ -163,7 +152,7 @@ def _check_predictor(
     column.missing, column.missing_codes = int((~answered).sum()), question.missing_codes
     if question.levels and not question.pools_other:
         counts = people_per_class(codes[answered], people[answered], len(question.levels))
-        column.levels = question.levels if counts.min() >= MIN_PEOPLE else ()
+        column.levels = question.levels if enough(counts.min()) else ()
     if far := np.flatnonzero(answers.flags[:, 0] == Flag.CLAMPED).tolist():
         check.warnings.append(
             f"{column.name}: numbers far from the others are clamped: {len(far):,}, "

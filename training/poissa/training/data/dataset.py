@@ -16,7 +16,7 @@ from poissa.model.answers import (
 )
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
-from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
+from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people
 from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, level_key
 from poissa.model.response_kinds import DAYS, ResponseKind
 from poissa.reprs import brief_repr
@@ -84,7 +84,7 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
     if not usable.all():
         frame, y = take_rows(frame, np.flatnonzero(usable)), y[usable]
     people = number_people(require_column(frame, id_column)) if id_column else np.arange(len(y))
-    if count_people(people) < MIN_PEOPLE:
+    if not enough_people(people):
         raise InputError(f"a model needs at least {MIN_PEOPLE} people with a known {response.name}")
     if y.min() == y.max():
         raise InputError(f"column {response.name}: it is the same for everyone; nothing to predict")

@@ -35,15 +35,15 @@ class Dependence:
 
     @property
     def group_questions(self) -> list[int]:
-        return [own.question for own in self.groupings if own.question is not None]
+        return [grouping.question for grouping in self.groupings if grouping.question is not None]
 
     @property
     def slope_questions(self) -> set[int]:
-        return {question for own in self.groupings for question in own.slopes}
+        return {question for grouping in self.groupings for question in grouping.slopes}
 
     def take(self, rows: Array) -> "Dependence":
         places = self.places
         return Dependence(
-            tuple(replace(own, groups=own.groups[rows]) for own in self.groupings),
+            tuple(replace(grouping, groups=grouping.groups[rows]) for grouping in self.groupings),
             places and Places(places.settings, places.coordinates[rows], places.series[rows]),
         )

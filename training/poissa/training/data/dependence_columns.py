@@ -9,7 +9,7 @@ from poissa.errors import InputError
 from poissa.model.answers import AnswerReader, recode_column, take_rows
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
-from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.privacy import MIN_PEOPLE, enough
 from poissa.model.questionnaire import OTHER, Flag, Question, Questionnaire, level_key
 from poissa.text import fold
 from poissa.training.data.dataset import Dataset
@@ -53,7 +53,7 @@ def with_dependence(data: Dataset, frame: pd.DataFrame, study: Study) -> Dataset
     places = None
     if study.errors:
         places = _read_places(frame, study.errors, data.people, study)
-        asked = {fold(own.name) for own in replace(schema, questions=tuple(questions)).inputs}
+        asked = {fold(field.name) for field in replace(schema, questions=tuple(questions)).inputs}
         names = (*study.errors.coordinates, *filter(None, [study.errors.within]))
         unused += [name for name in names if fold(name) not in asked | set(map(fold, unused))]
     schema = replace(schema, questions=tuple(questions), unused=tuple(unused))
@@ -87,13 +87,13 @@ def _read_groups(
 
 
 def _question(name: str, answers: AnswerCounts, study: Study) -> Question | None:
-    large = np.flatnonzero((answers.people >= MIN_PEOPLE) & (np.array(answers.keys) != OTHER))
+    large = np.flatnonzero((enough(answers.people)) & (np.array(answers.keys) != OTHER))
     if not len(large):
         return None
     question = Question(
         name,
         "categorical",
-        (*(answers.spellings[at] for at in large), OTHER),
+        (*(answers.spellings[index] for index in large), OTHER),
         reference=float(answers.people[large].argmax()),
         pools_other=True,
         missing_codes=_missing_codes(name, study),
@@ -112,7 +112,7 @@ def _notes(name: str, answers: AnswerCounts, id_known: bool) -> list[str]:
             f"{name}: no group's own effect is stored, because without an id column a group's "
             "rows could all be one person's. Name the id to store them."
         ]
-    if small := np.count_nonzero(answers.people < MIN_PEOPLE):
+    if small := np.count_nonzero(~enough(answers.people)):
         return [
             f"{name}: {small:,} of {len(answers.keys):,} groups have fewer than {MIN_PEOPLE} "
             "people; their names and effects are not stored. Where they hold fewer than "
@@ -122,9 +122,9 @@ def _notes(name: str, answers: AnswerCounts, id_known: bool) -> list[str]:
 
 
 def _slope(grouping: str, name: str, schema: Questionnaire) -> int:
-    for at, question in enumerate(schema.questions):
+    for index, question in enumerate(schema.questions):
         if fold(question.name) == fold(name) and question.kind != "categorical":
-            return at
+            return index
     raise InputError(
         f"random.{grouping}.slopes: {name} must be a numeric, ordinal or binary predictor"
     )

@@ -28,7 +28,7 @@ class Design:
         return learn_encoding(self._sample, self.settings)
 
     def inputs(self, rows: Array, imputation: int = 0) -> Array:
-        """(rows, d), with gaps at their conditional means or, for several imputations, drawn."""
+        """(rows, d), with missing values at their conditional means or, if imputed often, drawn."""
         several = self.settings.imputations > 1
         if self._sample is self.data and not several:
             return self._sample_inputs[rows]
@@ -51,8 +51,8 @@ class Design:
         return np.asarray(sums / np.bincount(people)[:, None])
 
     @cached_property
-    def points(self) -> Array:
-        """Means of disjoint groups of similar people.
+    def inducing_points(self) -> Array:
+        """A GP's inducing points: the means of disjoint groups of similar people.
 
         Every term of a model uses these same groups: two sets of overlapping groups could differ
         by one person.

@@ -7,38 +7,49 @@ from scipy.linalg import block_diag, solve_triangular
 
 from poissa.model.arrays import Array
 from poissa.model.encoding import GROUP, VALUE, Encoding, missing_values
-from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, people_per_class
-from poissa.model.questionnaire import Question
+from poissa.model.privacy import (
+    MIN_PEOPLE,
+    coarsen,
+    common_classes,
+    enough_people,
+)
+from poissa.model.questionnaire import OTHER, Question
 from poissa.training.data.dataset import Dataset
 from poissa.training.study import FittingSettings
 
 
 def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
     """The inputs that number groups come last, and tell nothing about the others."""
-    own, groups = _of_predictors(data, settings), data.dependence.group_questions
+    encoding, groups = _of_predictors(data, settings), data.dependence.group_questions
     if not groups:
-        return own
+        return encoding
     zeros = np.zeros(len(groups))
     return replace(
-        own,
-        question=np.append(own.question, groups),
-        level=np.append(own.level, [GROUP] * len(groups)),
-        knee=np.append(own.knee, zeros),
-        centre=np.append(own.centre, zeros),
-        scale=np.append(own.scale, zeros + 1),
-        precision=block_diag(own.precision, 1e-18 * np.eye(len(groups))),
+        encoding,
+        question=np.append(encoding.question, groups),
+        level=np.append(encoding.level, [GROUP] * len(groups)),
+        knee=np.append(encoding.knee, zeros),
+        centre=np.append(encoding.centre, zeros),
+        scale=np.append(encoding.scale, zeros + 1),
+        precision=block_diag(encoding.precision, 1e-18 * np.eye(len(groups))),
     )
 
 
 def encoding_notes(data: Dataset, encoding: Encoding) -> tuple[str, ...]:
     """Tells the analyst which answers the model could not learn from."""
     few, notes = f"fewer than {MIN_PEOPLE} people", []
-    for at, question in enumerate(data.questionnaire.questions):
-        rare = [question.levels[level] for own, level in encoding.unlearned if own == at]
-        if at not in encoding.question:
-            notes.append(f"{question.name} has no effect: it sets {few} apart.")
+    for index, question in enumerate(data.questionnaire.questions):
+        rare = [question.levels[level] for owner, level in encoding.unlearned if owner == index]
+        rare = [
+            '"other" (its rare answers together)' if level == OTHER else level for level in rare
+        ]
+        if index not in encoding.question:
+            notes.append(f"{question.name} is given no effect, because it would single out {few}.")
         elif rare:
-            notes.append(f"{question.name}: {', '.join(rare)} has {few}, and counts as missing.")
+            notes.append(
+                f"{question.name}: the answer {' or '.join(rare)} counts as missing, "
+                f"because {few} gave it."
+            )
     return tuple(notes)
 
 
@@ -47,20 +58,23 @@ def _of_predictors(
 ) -> Encoding:
     questions, codes = data.questionnaire.questions, data.answers.codes
     inputs, unlearned = [], []
-    for at, question in enumerate(questions):
-        if at in (*data.dependence.group_questions, *dropped):
+    for index, question in enumerate(questions):
+        if index in (*data.dependence.group_questions, *dropped):
             continue
-        levels, rare = _learnable_inputs(question, codes[:, at], data.people)
-        inputs += [(at, level) for level in levels]
-        unlearned += [(at, level) for level in rare]
+        levels, rare = _learnable_inputs(question, codes[:, index], data.people)
+        inputs += [(index, level) for level in levels]
+        unlearned += [(index, level) for level in rare]
     source, level = np.array(inputs, dtype=int).reshape(-1, 2).T
     straight = data.dependence.slope_questions if settings.warp_skewed else set(source)
-    numeric = [at not in straight and questions[at].kind == "numeric" for at in source]
+    numeric = [index not in straight and questions[index].kind == "numeric" for index in source]
     plain = Encoding(
         question=source,
         level=level,
         knee=np.array(
-            [_knee(codes[:, at]) if warp else 0.0 for at, warp in zip(source, numeric, strict=True)]
+            [
+                _knee(codes[:, index]) if warp else 0.0
+                for index, warp in zip(source, numeric, strict=True)
+            ]
         ),
         centre=np.zeros(len(source)),
         scale=np.ones(len(source)),
@@ -70,20 +84,20 @@ def _of_predictors(
     if not inputs:
         return plain
     x = plain.encode(codes)
-    centre, spread = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
-    mean, covariance = gaussian_em((x - centre) / spread)
+    centre, sd = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+    mean, covariance = gaussian_em((x - centre) / sd)
     # Kahilakoski (2011), Table 1.
-    scale = spread * np.sqrt(covariance.diagonal() * len(x) / (len(x) - 1))
+    scale = sd * np.sqrt(covariance.diagonal() * len(x) / (len(x) - 1))
     scale *= 2 if settings.standardisation.startswith("2sd") else 1
     if settings.standardisation.endswith("nonbinary"):
-        scale[[questions[at].kind == "binary" for at in source]] = 1.0
+        scale[[questions[index].kind == "binary" for index in source]] = 1.0
         # Then any two levels of a category lie 1 apart, as a binary item's do.
         scale[level != VALUE] = np.sqrt(2)
     if settings.standardisation == "none":
         scale[:] = 1.0
-    precision = np.linalg.inv(covariance) * np.outer(scale / spread, scale / spread)
-    encoding = replace(plain, centre=centre + spread * mean, scale=scale, precision=precision)
-    revealing = _first_revealing_input(encoding.impute(codes) * (scale / spread), data.people)
+    precision = np.linalg.inv(covariance) * np.outer(scale / sd, scale / sd)
+    encoding = replace(plain, centre=centre + sd * mean, scale=scale, precision=precision)
+    revealing = _first_revealing_input(encoding.impute(codes) * (scale / sd), data.people)
     if revealing is None:
         return encoding
     return _of_predictors(data, settings, (*dropped, int(source[revealing])))
@@ -99,9 +113,9 @@ def _first_revealing_input(x: Array, people: Array) -> int | None:
     factor = np.linalg.cholesky(x.T @ x + 1e-9 * n * np.eye(d))
     residuals = np.abs(solve_triangular(factor, x.T, lower=True)) * factor.diagonal()[:, None]
     # With too few rows to spare, every residual is concentrated.
-    for at, own in enumerate(residuals[: max(n - 3 * MIN_PEOPLE, 0)]):
-        if own.max() > 0.5 and count_people(people[own > 0.2 * own.max()]) < MIN_PEOPLE:
-            return at
+    for index, residual in enumerate(residuals[: max(n - 3 * MIN_PEOPLE, 0)]):
+        if residual.max() > 0.5 and not enough_people(people[residual > 0.2 * residual.max()]):
+            return index
     return None
 
 
@@ -116,7 +130,7 @@ def _learnable_inputs(
     answered = ~np.isnan(codes)
     codes, people = codes[answered], people[answered]
     if question.kind in ("binary", "categorical"):
-        common = people_per_class(codes, people, len(question.levels)) >= MIN_PEOPLE
+        common = common_classes(codes, people, len(question.levels))
         rare = np.flatnonzero(~common).tolist()
         if common.sum() < 2:
             return [], []
@@ -124,7 +138,7 @@ def _learnable_inputs(
     if not len(codes):
         return [], []
     unusual = codes != np.quantile(codes, 0.5, method="lower")
-    return [VALUE] * (count_people(people[unusual]) >= MIN_PEOPLE), []
+    return [VALUE] * (enough_people(people[unusual])), []
 
 
 def _knee(codes: Array) -> float:
@@ -149,10 +163,10 @@ def gaussian_em(x: Array, tolerance: float = 1e-3) -> tuple[Array, Array]:
     # Each step only improves the fit, so stopping at the limit still leaves a usable Gaussian.
     for _ in range(100):
         filled, uncertainty = x - mean, np.zeros(d * d)
-        for gaps in missing_values(filled, np.linalg.inv(covariance)):
-            filled[gaps.rows[:, None], gaps.columns] = gaps.mean
-            cells = gaps.columns[:, :, None] * d + gaps.columns[:, None, :]
-            uncertainty += np.bincount(cells.ravel(), gaps.covariance.ravel(), d * d)
+        for missing in missing_values(filled, np.linalg.inv(covariance)):
+            filled[missing.rows[:, None], missing.columns] = missing.mean
+            cells = missing.columns[:, :, None] * d + missing.columns[:, None, :]
+            uncertainty += np.bincount(cells.ravel(), missing.covariance.ravel(), d * d)
         shift = filled.mean(axis=0)
         scatter = filled.T @ filled - n * np.outer(shift, shift) + uncertainty.reshape(d, d)
         previous, covariance = covariance, (scatter + imaginary * np.eye(d)) / (n + imaginary)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, people_per_class
+from poissa.model.privacy import MIN_PEOPLE, enough, people_per_class
 from poissa.model.questionnaire import OTHER, Kind, as_number, level_key
 from poissa.reprs import brief_repr
 from poissa.text import BLANKS
@@ -68,7 +68,7 @@ class AnswerCounts:
             return set(self.keys) not in _TWO_WAY
         if numbers < 8:
             # Options such as 0, 1, 2, "3 or more" are levels.
-            offered = (self.people[~self.is_number] >= MIN_PEOPLE).all()
+            offered = (enough(self.people[~self.is_number])).all()
             return not offered and bool(self.rows[self.is_number].sum() > 0.8 * self.rows.sum())
         return bool(numbers > 2 * texts or self.rows[self.is_number].sum() > 0.8 * self.rows.sum())
 
@@ -114,7 +114,7 @@ def choose_levels(
     for pair in YES_AND_NO:
         if spelling and set(spelling) <= set(pair):
             return "binary", tuple(spelling.get(key, key) for key in pair), False
-    common = answers.people >= MIN_PEOPLE
+    common = enough(answers.people)
     if len(spelling) == 2 and (common.all() or set(spelling) in _TWO_WAY):
         return "binary", tuple(spelling.values()), False
     if declared in (None, "ordinal") and len(spelling) > 2:

@@ -10,7 +10,7 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.observed import refuse_rows, require_column
-from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people
+from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, enough, enough_people
 from poissa.model.questionnaire import Flag, Question, as_number, level_key
 from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, count_answers, level_name
 from poissa.training.study import Study
@@ -71,7 +71,7 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     if declared.type is None and answers.is_numeric:
         return question
     kind, levels, pools_other = choose_levels(answers, declared.type)
-    if pools_other and answers.rows[answers.people >= MIN_PEOPLE].sum() < answers.rows.sum() / 4:
+    if pools_other and answers.rows[enough(answers.people)].sum() < answers.rows.sum() / 4:
         raise Unsuitable(f"{_PERSONAL}: few answers are shared by {MIN_PEOPLE} people")
     if declared.type is None and (answers.is_free_text or max(map(len, levels)) > 80):
         raise Unsuitable("it looks like free text")
@@ -148,7 +148,7 @@ def with_summaries(question: Question, codes: Array, people: Array, declared: Co
 
 
 def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> Question:
-    if count_people(people) < MIN_PEOPLE:
+    if not enough_people(people):
         raise Unsuitable(f"fewer than {MIN_PEOPLE} people answered it")
     low, high = _tenth_extremes(codes, people)
     if low >= high:

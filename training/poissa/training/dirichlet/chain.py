@@ -98,13 +98,18 @@ class Chain:
         labels, fresh = self.labels.copy(), math.log(self._mass / extra)
         sizes = dict(enumerate(np.bincount(labels).tolist()))
         for turn, (row, score) in enumerate(zip(rows.tolist(), scores.tolist(), strict=True)):
-            own, auxiliary = int(labels[row]), [known + extra * turn + at for at in range(extra)]
-            sizes[own] -= 1
-            if not sizes[own]:
-                del sizes[own]
-                auxiliary[0] = own
-            options = [(score[at] + math.log(size), at) for at, size in sizes.items()]
-            labels[row] = chosen = max(options + [(score[at] + fresh, at) for at in auxiliary])[1]
+            current, auxiliary = (
+                int(labels[row]),
+                [known + extra * turn + index for index in range(extra)],
+            )
+            sizes[current] -= 1
+            if not sizes[current]:
+                del sizes[current]
+                auxiliary[0] = current
+            options = [(score[index] + math.log(size), index) for index, size in sizes.items()]
+            labels[row] = chosen = max(
+                options + [(score[index] + fresh, index) for index in auxiliary]
+            )[1]
             sizes[chosen] = sizes.get(chosen, 0) + 1
         self._keep_occupied(labels, atoms)
 

@@ -20,6 +20,7 @@ from poissa.training.dirichlet.posterior import counts_of, prior_of, sample_post
 from poissa.training.dirichlet.regression import parametric_draws
 from poissa.training.study import Study
 from poissa.training.study.schema import require_study
+from poissa.training.study import Study, study_from
 
 PLOTTED_ROWS = 300
 _LARGEST_COUNT = 10**9  # counts here need not be days, and no forecast table is made of them
@@ -47,6 +48,7 @@ def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
     """Cluster the rows of `frame` by a Dirichlet-process mixture, with the settings in `study`."""
     require_frame(frame)
     require_study(study)
+    study.refuse("cluster", "random", "errors")
     data = make_dataset(frame, study.model_copy(update={"max_days": _LARGEST_COUNT}))
     design, settings = Design(data, study.fitting, study.seed), study.fitting.dp
     with threadpool_limits(1):
@@ -76,8 +78,8 @@ def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
     shown = order[np.linspace(0, len(order) - 1, min(len(order), PLOTTED_ROWS)).round().astype(int)]
     index = pd.MultiIndex.from_arrays([chosen[shown] + 1, rows[shown]], names=["cluster", "row"])
     tables = {
-        at + 1: _coefficient_table(design, draws)
-        for at, draws in enumerate(_cluster_coefficients(posterior.draws, chosen))
+        position + 1: _coefficient_table(design, draws)
+        for position, draws in enumerate(_cluster_coefficients(posterior.draws, chosen))
     }
     return Clustering(
         labels,
@@ -105,12 +107,12 @@ def _coefficient_table(design: Design, draws: Array) -> pd.DataFrame:
     """Log rates in the table's own units; the intercept is at the predictors' means."""
     encoding, schema, terms = design.encoding, design.data.questionnaire, ["intercept"]
     for used in encoding.predictors:
-        at, level, knee = encoding.question[used], encoding.level[used], encoding.knee[used]
-        question = schema.questions[at]
+        index, level, knee = encoding.question[used], encoding.level[used], encoding.knee[used]
+        question = schema.questions[index]
         if level != VALUE:
             terms.append(f"{question.name} = {question.levels[level]}")
         elif question.kind in ("binary", "categorical"):
-            terms.append(f"{question.name} = {_later_level(design, at)}")
+            terms.append(f"{question.name} = {_later_level(design, index)}")
         else:
             terms.append(f"asinh({question.name} / {knee:g})" if knee else question.name)
     draws = draws / np.append(1, encoding.scale[encoding.predictors])

@@ -47,8 +47,8 @@ class Measure:
     def draw_labels(self) -> Array:
         """(n,) each row's atom."""
         cumulative = self._likelihoods * self.weights[:, None]
-        for at in range(1, len(cumulative)):  # several times faster than cumsum down the rows
-            cumulative[at] += cumulative[at - 1]
+        for index in range(1, len(cumulative)):  # several times faster than cumsum down the rows
+            cumulative[index] += cumulative[index - 1]
         below = cumulative < cumulative[-1] * self._rng.random(len(self._counts))
         return np.asarray(below.sum(axis=0, dtype=np.uint16))
 

@@ -18,7 +18,7 @@ class Mixing:
     def of(cls, traces: dict[str, Array]) -> "Mixing":
         """Each trace is (chains, sweeps)."""
         found = {name: r_hat_and_size(trace) for name, trace in traces.items()}
-        return cls(*({name: pair[at] for name, pair in found.items()} for at in (0, 1)))
+        return cls(*({name: pair[index] for name, pair in found.items()} for index in (0, 1)))
 
     @property
     def problem(self) -> str | None:

@@ -95,8 +95,10 @@ def _dispersed_chains(
     excess = np.log(counts.y + 0.5) - np.logaddexp(counts.log_rates(pooled)[0], np.log(0.5))
     rank = excess.argsort(kind="stable").argsort() / len(counts)
     return [
-        Chain(counts, prior, (rank * round(classes)).astype(int), np.random.default_rng([seed, at]))
-        for at, classes in enumerate(np.geomspace(*_STARTING_CLASSES, count))
+        Chain(
+            counts, prior, (rank * round(classes)).astype(int), np.random.default_rng([seed, index])
+        )
+        for index, classes in enumerate(np.geomspace(*_STARTING_CLASSES, count))
     ]
 
 
@@ -104,11 +106,11 @@ def _run(chains: list[Chain], sweeps: int) -> MixturePosterior:
     n = len(chains[0].labels)
     stride = max(1, len(chains) * sweeps // max(_KEPT_LABELS // n, _LEAST_DRAWS))
     traces, draws = np.empty((len(_TRACED), len(chains), sweeps)), []
-    for at, chain in enumerate(chains):
+    for index, chain in enumerate(chains):
         for sweep in range(sweeps):
             chain.sweep()
             draw, shares = chain.draw, np.bincount(chain.labels) / n
-            traces[:, at, sweep] = chain.log_likelihood, len(shares), draw.mass, shares @ shares
+            traces[:, index, sweep] = chain.log_likelihood, len(shares), draw.mass, shares @ shares
             if (sweep + 1) % stride == 0:
                 draws.append(draw)
     return MixturePosterior(

@@ -4,11 +4,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from poissa.model.arrays import Array
-from poissa.model.families.jet import logistic, softplus
-from poissa.model.privacy import MIN_PEOPLE, enough_people, people_per_class
-from poissa.training.evaluation.bins import bin_means, bin_of, safe_edges
+from poissa.model.families.bernoulli import Bernoulli
+from poissa.model.privacy import (
+    MIN_PEOPLE,
+    enough_on_both_sides,
+    people_per_class,
+    safe_edges,
+)
+from poissa.training.evaluation.bins import bin_means, bin_of
+from poissa.training.inference.maximum_likelihood import LogLikelihood, newton_ascent
 
 CUTOFFS = np.r_[1:20, 20:40:2, 40:96:5] / 100
 _CALIBRATION_BINS = 10
@@ -54,7 +61,7 @@ def judge_event(
     days: int, y: Array, people: Array, chance: Array, baseline: Array | None, cutoffs: Array
 ) -> Event:
     happened = y >= days
-    if not both_sides_common(happened, people):
+    if not enough_on_both_sides(happened, people):
         return Event(days)
     return Event(
         days,
@@ -67,10 +74,6 @@ def judge_event(
         calibration=_calibration(chance, happened, people),
         decisions=_decisions(chance, happened, cutoffs),
     )
-
-
-def both_sides_common(happened: Array, people: Array) -> bool:
-    return enough_people(people[happened]) and enough_people(people[~happened])
 
 
 def auc(score: Array, happened: Array, people: Array) -> tuple[float, float]:
@@ -88,28 +91,16 @@ def auc(score: Array, happened: Array, people: Array) -> tuple[float, float]:
 
 def calibration_slope(chance: Array, happened: Array) -> float:
     """The slope of a logistic regression on the forecast's logit (Cox 1958); NaN if it has none."""
-    chance = np.clip(chance, 1e-9, 1 - 1e-9)
-    logit = np.log(chance / (1 - chance))
-    cases, others = logit[happened], logit[~happened]
+    logits = logit(np.clip(chance, 1e-9, 1 - 1e-9))
+    cases, others = logits[happened], logits[~happened]
     if cases.min() >= others.max() or others.min() >= cases.max():
         return math.nan
-    x = np.array([np.ones(len(logit)), (logit - logit.mean()) / logit.std()])
-
-    def loss(weights: Array) -> float:
-        f = weights @ x
-        return float(np.sum(softplus(f) - happened * f))
-
-    weights = np.array([math.log(len(cases) / len(others)), 0.0])
-    current = loss(weights)
-    for _ in range(50):
-        fitted = logistic(weights @ x)
-        step = np.linalg.lstsq(x * (fitted * (1 - fitted)) @ x.T, x @ (happened - fitted))[0]
-        if np.abs(step).max() < 1e-5:
-            return float((weights + step)[1] / logit.std())
-        while (reached := loss(weights + step)) > current:
-            step /= 2
-        weights, current = weights + step, reached
-    return math.nan
+    y = happened.astype(np.intp)
+    x = np.array([np.ones(len(y)), (logits - logits.mean()) / logits.std()])
+    objective = LogLikelihood(Bernoulli(), y, x, np.zeros((1, len(y))))
+    start = objective.point(np.append(Bernoulli().start(y), 0.0))
+    optimum = newton_ascent(objective, start, tolerance=1e-9)
+    return float(optimum.point.theta[1] / logits.std()) if optimum.converged else math.nan
 
 
 def _calibration(chance: Array, happened: Array, people: Array) -> tuple[CalibrationBin, ...]:

@@ -7,12 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.training.evaluation.bins import bin_of, safe_edges
+from poissa.model.privacy import isolate_few, safe_edges
+from poissa.training.evaluation.bins import bin_of
 from poissa.training.evaluation.events import CUTOFFS
 from poissa.training.evaluation.figures import Figures, figures_of
-from poissa.training.evaluation.groups import Subgroups, group_answers, isolate_few, usual_columns
+from poissa.training.evaluation.groups import Subgroups, group_answers, usual_columns
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
-from poissa.training.selection.contest import HeldOut
+from poissa.training.selection.choice import HeldOut
 
 THRESHOLDS = (1, 10, 30)
 _DAY_EDGES = np.array([*range(1, 12), 14, 15, 20, 30, 45, 60, 90, 180])
@@ -101,7 +102,7 @@ def _reason_to_hide(grouping: Subgroups, shown: Sequence[Subgroups], people: Arr
     if len(grouping.names) < 2:
         return "it does not divide the rows into groups of at least 10 people"
     for other in shown:
-        if isolate_few(other, grouping, people):
+        if isolate_few(other.of_row, grouping.of_row, people):
             return f"set against the groups of {other.column}, it would single out a few people"
     return ""
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import count_people, enough_people
-from poissa.training.evaluation.bins import bin_of, safe_edges
+from poissa.model.privacy import count_people, enough_people, safe_edges
+from poissa.training.evaluation.bins import bin_of
 from poissa.training.evaluation.events import Event, judge_event
 from poissa.training.evaluation.rows import ScoredRows
 from poissa.training.selection.paired import Difference, PairedComparer

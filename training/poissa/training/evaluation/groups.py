@@ -9,16 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people, people_per_class
+from poissa.model.privacy import (
+    coarsen,
+    pool_classes,
+    safe_edges,
+)
 from poissa.model.questionnaire import OTHER, Question
 from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.data.levels import count_answers
-from poissa.training.evaluation.bins import band_names, bin_of, safe_edges
+from poissa.training.evaluation.bins import band_names, bin_of
 from poissa.training.study.schema import MAX_LEVELS
 
 _SEX = re.compile("sex|gender|sukupuoli")
@@ -80,50 +83,18 @@ def _bands(name: str, values: Array, people: Array) -> tuple[list[str], Array]:
         quartiles = np.quantile(values, [0.25, 0.5, 0.75])
         # A common lowest value, such as 0, gets a band of its own.
         quartiles = np.maximum(quartiles, distinct[1])
-        spread = float(np.ptp(quartiles) or values.std())
-        edges = np.array([coarsen(edge, spread) for edge in quartiles])
+        sd = float(np.ptp(quartiles) or values.std())
+        edges = np.array([coarsen(edge, sd) for edge in quartiles])
         edges = np.unique(np.ceil(edges) if whole else edges)
     edges = safe_edges(edges, values, people)
     return band_names(edges, whole), bin_of(values, edges)
 
 
 def _pooled(column: str, names: list[str], classes: Array, people: Array) -> Subgroups:
-    """Small groups become one, which joins the next smallest if it is still too small."""
-    sizes = people_per_class(classes, people, len(names))
-    order = np.argsort(-sizes, kind="stable")
-    kept = order[sizes[order] >= MIN_PEOPLE][:MAX_LEVELS]
-    rest, names, host = ~np.isin(classes, kept), [*names, _REST], len(names)
-    if rest.any() and len(kept) and not enough_people(people[rest]):
-        host = int(kept[-1])
-        if names[host] != OTHER:
-            names[host] += f" and {_REST}"
-    shown, of_row = np.unique(np.where(rest, host, classes), return_inverse=True)
-    return Subgroups(column, tuple(names[at] for at in shown), of_row)
-
-
-def isolate_few(first: Subgroups, second: Subgroups, people: Array) -> bool:
-    """Whether some groups of one, less some groups of the other, leave 1 to 9 people.
-
-    With groups as nodes and the people whom two share as weights, that is a small cut.
-    """
-    a, b = len(first.names), len(second.names)
-    shared = people_per_class(first.of_row * b + second.of_row, people, a * b).reshape(a, b)
-    graph = np.block([[np.zeros((a, a)), shared], [shared.T, np.zeros((b, b))]])
-    count, part = connected_components(graph)
-    return any(_min_cut(graph[np.ix_(part == k, part == k)]) < MIN_PEOPLE for k in range(count))
-
-
-def _min_cut(graph: Array) -> float:
-    """Stoer and Wagner (1997)."""
-    smallest = np.inf
-    while len(graph) > 1:
-        pull, previous, last = np.zeros(len(graph)), 0, 0
-        for _ in range(len(graph) - 1):
-            pull += graph[last]
-            pull[last] = -np.inf
-            previous, last = last, int(pull.argmax())
-        smallest = min(smallest, pull[last])
-        graph[previous] += graph[last]
-        graph[:, previous] += graph[:, last]
-        graph = np.delete(np.delete(graph, last, axis=0), last, axis=1)
-    return float(smallest)
+    """The groups with the small ones pooled, and named accordingly."""
+    pooled, labels = pool_classes(classes, people, len(names), MAX_LEVELS)[classes], [*names, _REST]
+    for host in np.unique(pooled[pooled != classes]):
+        if labels[host] not in (OTHER, _REST):
+            labels[host] += f" and {_REST}"
+    shown, of_row = np.unique(pooled, return_inverse=True)
+    return Subgroups(column, tuple(labels[group] for group in shown), of_row)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from poissa.model.arrays import Array
+from poissa.model.privacy import enough_on_both_sides
 from poissa.model.questionnaire import Question
 from poissa.training.data.dataset import Dataset
-from poissa.training.evaluation.events import auc, both_sides_common
+from poissa.training.evaluation.events import auc
 
 _SAMPLE_ROWS, _FOLDS, _MAX_BANDS, _BAND_ROWS = 6000, 5, 20, 10
 # The AUC at which one predictor is suspect, by days. Honest ones tell rare, long absences best.
@@ -22,7 +23,7 @@ def likely_leaks(dataset: Dataset) -> list[str]:
     if (median := int(np.median(data.y))) > max(_SUSPECT):
         limits = _SUSPECT | {median: _SUSPECT[10]}
     events = {days: data.y >= days for days in limits}
-    events = {days: own for days, own in events.items() if both_sides_common(own, data.people)}
+    events = {days: own for days, own in events.items() if enough_on_both_sides(own, data.people)}
     folds = np.random.default_rng(0).permutation(data.people.max() + 1)[data.people] % _FOLDS
     messages = []
     for question, codes in zip(data.questionnaire.questions, data.answers.codes.T, strict=True):

@@ -19,10 +19,10 @@ from poissa.model.terms import consecutive_spans
 from poissa.reprs import brief_repr
 from poissa.training.data.design import Design
 from poissa.training.fitting.dirichlet import fit_dirichlet
-from poissa.training.fitting.estimates import across_imputations
-from poissa.training.fitting.family_estimates import family_estimates
+from poissa.training.fitting.estimates.coefficients import spread_estimates
+from poissa.training.fitting.estimates.intervals import across_imputations
 from poissa.training.fitting.part import PartFit, fit_part
-from poissa.training.fitting.recipe import DIRICHLET, Recipe
+from poissa.training.fitting.spec import DIRICHLET, ModelSpec
 from poissa.training.structure.terms import build_structure, with_spread
 
 _BLOCK_ROWS = 2000
@@ -43,34 +43,37 @@ class Fitter:
     design: Design
     _parts: dict[Hashable, PartFit] = field(default_factory=dict)
 
-    def fit(self, recipe: Recipe) -> Fit:
-        family, log_exposure = recipe.family, self.design.log_exposure
+    def fit(self, spec: ModelSpec, estimates: bool = False) -> Fit:
+        """With `estimates`, the model also lists its parameters, which costs a little more."""
+        family, log_exposure = spec.family, self.design.log_exposure
         offset = np.broadcast_to(0.0, (family.latent_count, len(self.design.data)))
-        if DIRICHLET in recipe.structure:
-            return Fit(fit_dirichlet(self.design, recipe), (), offset)
+        if DIRICHLET in spec.structure:
+            return Fit(fit_dirichlet(self.design, spec), (), offset)
         with np.errstate(all="ignore"):
             if log_exposure is not None:
                 offset = family.exposure_loading[:, None] * log_exposure
                 if not family.takes_log_offset:
-                    offset = self._solved_offset(recipe, offset, log_exposure)
+                    offset = self._solved_offset(spec, offset, log_exposure)
             fits = [
-                self._fit_parts(recipe, offset, at) for at in range(recipe.settings.imputations)
+                self._fit_parts(spec, offset, imputation, estimates)
+                for imputation in range(spec.settings.imputations)
             ]
         draws = max(len(part.draws) for part in fits[0])
         components = tuple(
             _joined(
                 family,
-                [part.draws[at % len(part.draws)] for part in parts],
+                [part.draws[index % len(part.draws)] for part in parts],
                 1 / (draws * len(fits)),
             )
             for parts in fits
-            for at in range(draws)
+            for index in range(draws)
         )
-        model = Model(recipe.name, self.design.data.questionnaire, self.design.encoding, components)
-        of_parts = across_imputations([[e for part in own for e in part.estimates] for own in fits])
-        # A part's estimates of the family's parameters also have intervals.
-        others = [e for e in family_estimates(model) if not (of_parts and e.low is None)]
-        model = replace(model, estimates=(*of_parts, *others))
+        model = Model(spec.name, self.design.data.questionnaire, self.design.encoding, components)
+        if estimates:
+            listed = [[e for part in parts for e in part.estimates or ()] for parts in fits]
+            model = replace(
+                model, estimates=(*across_imputations(listed), *spread_estimates(model))
+            )
         return Fit(model, fits[0], offset)
 
     def leave_one_out(self, fit: Fit) -> tuple[Family, Latents]:
@@ -86,52 +89,58 @@ class Fitter:
             latents.covariance[span, span, part.rows] = part.cavities.covariance
         return component.family, latents
 
-    def _fit_parts(self, recipe: Recipe, offset: Array, imputation: int) -> tuple[PartFit, ...]:
-        parts = recipe.family.parts(self.design.data.y, np.arange(len(self.design.data)))
+    def _fit_parts(
+        self, spec: ModelSpec, offset: Array, imputation: int, estimates: bool = False
+    ) -> tuple[PartFit, ...]:
+        parts = spec.family.parts(self.design.data.y, np.arange(len(self.design.data)))
         spans = consecutive_spans([part.likelihood.latent_count for part in parts])
         return tuple(
-            self._fit_part(recipe, part, span.start, offset[span], imputation)
+            self._fit_part(spec, part, span.start, offset[span], imputation, estimates)
             for part, span in zip(parts, spans, strict=True)
         )
 
     def _fit_part(
-        self, recipe: Recipe, part: Part, latent: int, offset: Array, imputation: int
+        self,
+        spec: ModelSpec,
+        part: Part,
+        latent: int,
+        offset: Array,
+        imputation: int,
+        estimates: bool,
     ) -> PartFit:
         source = self.design.encoding.question
         inputs = self.design.encoding.predictors
-        if recipe.questions is not None:
-            wanted = recipe.questions[latent % len(recipe.questions)]
+        if spec.questions is not None:
+            wanted = spec.questions[latent % len(spec.questions)]
             inputs = inputs[np.isin(source[inputs], wanted)]
         key = (
             part.label,
             part.likelihood,
-            recipe.structure,
-            recipe.settings,
+            spec.structure,
+            spec.settings,
             tuple(inputs),
             imputation,
             # With exposure, a part's offset depends on the rest of its family.
             hashlib.sha256(offset.tobytes()).digest(),
         )
-        if key not in self._parts:
-            structure = build_structure(
-                recipe.structure, self.design, inputs, recipe.settings.priors
-            )
+        if key not in self._parts or (estimates and self._parts[key].estimates is None):
+            structure = build_structure(spec.structure, self.design, inputs, spec.settings.priors)
             if part.likelihood.spread_name:
                 structure = with_spread(
-                    structure, recipe.structure, self.design, inputs, recipe.settings
+                    structure, spec.structure, self.design, inputs, spec.settings
                 )
             self._parts[key] = fit_part(
-                part, structure, self.design, recipe.settings, offset, imputation
+                part, structure, self.design, spec.settings, offset, imputation, estimates
             )
         return self._parts[key]
 
-    def _solved_offset(self, recipe: Recipe, plain: Array, log_exposure: Array) -> Array:
+    def _solved_offset(self, spec: ModelSpec, plain: Array, log_exposure: Array) -> Array:
         """The offsets that a forecast would use, by a first fit with the plain ones."""
-        settings = recipe.settings.model_copy(update={"hyperparameters": "map"})
+        settings = spec.settings.model_copy(update={"hyperparameters": "map"})
         if settings.inference == "mcmc":
             settings = settings.model_copy(update={"inference": "laplace"})
-        parts = self._fit_parts(replace(recipe, settings=settings), plain, 0)
-        first = _joined(recipe.family, [part.draws[0] for part in parts], 1.0)
+        parts = self._fit_parts(replace(spec, settings=settings), plain, 0)
+        first = _joined(spec.family, [part.draws[0] for part in parts], 1.0)
         max_days, solved = self.design.data.questionnaire.response.max_days, np.empty_like(plain)
         for rows in blocks(len(log_exposure), _BLOCK_ROWS):
             latents = first.latents(self.design.inputs(np.arange(rows.start, rows.stop)))

@@ -1,7 +1,6 @@
 """Fitting one factor of a likelihood: its hyperparameters, then its weights on all of its rows."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,30 +9,24 @@ import numpy as np
 from poissa.errors import FitError
 from poissa.model.arrays import Array, blocks
 from poissa.model.component import Component
-from poissa.model.families import Part
+from poissa.model.families import Likelihood, Part
 from poissa.model.latents import Latents
-from poissa.model.privacy import MIN_PEOPLE, count_people
+from poissa.model.privacy import MIN_PEOPLE, enough_people
 from poissa.model.summary import Estimate
 from poissa.model.terms import Process
 from poissa.reprs import brief_repr
 from poissa.training.data.design import Design
-from poissa.training.fitting.estimates import (
-    coefficient_estimates,
-    group_estimates,
-    of_part,
-    sample_estimates,
-    spread_estimates,
-)
-from poissa.training.inference.dense import DenseCovariance
-from poissa.training.inference.evidence import ENGINES, HyperparameterPosterior, State
+from poissa.training.fitting.estimates.coefficients import coefficient_estimates, group_estimates
+from poissa.training.fitting.estimates.parameters import parameter_estimates, sample_estimates
+from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
 from poissa.training.inference.integrate import sample_hyperparameters
 from poissa.training.inference.joint import skew_corrected
 from poissa.training.inference.laplace import Laplace
 from poissa.training.inference.layout import Layout
 from poissa.training.inference.low_rank import LowRankCovariance
-from poissa.training.inference.mcmc.posterior import sample_posterior
+from poissa.training.inference.mcmc.posterior import Sample, sample_posterior
 from poissa.training.inference.mixed import MixedCovariance, MixedFactor
-from poissa.training.inference.optimise import maximise
+from poissa.training.inference.mode import Mode, find_mode
 from poissa.training.inference.stored_effects import stored_component
 from poissa.training.priors.coefficients import (
     needs_jeffreys,
@@ -47,10 +40,9 @@ from poissa.training.study import FittingSettings
 
 CHUNK_ROWS = 30_000  # the hyperparameters are learned on one chunk; the others update the weights
 HYPERPARAMETER_DRAWS = 10
-_TOLERANCE = 0.01  # nats of log posterior, for each thousand rows
-_REPORTED_TOLERANCE = 0.002  # where the hyperparameters themselves are results
+# In nats of log posterior.
+_REPORTED_TOLERANCE = 0.002  # where the analyst is after the hyperparameters themselves
 _RIDGE_TOLERANCE = 0.001  # the thesis's priors leave long, flat ridges on the way to the mode
-_PILOT_ROWS = 4000
 
 
 @brief_repr
@@ -60,7 +52,17 @@ class PartFit:
     rows: Array  # those that `cavities` describes
     cavities: Latents  # at the mode: each row's latents, offset included, without that row
     log_evidence: float
-    estimates: tuple[Estimate, ...] = ()
+    estimates: tuple[Estimate, ...] | None  # None if they were not asked for
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some of a part's rows, ready for inference."""
+
+    positions: Array  # in the design
+    x: Array
+    y: Array
+    offset: Array
 
 
 def fit_part(
@@ -70,162 +72,123 @@ def fit_part(
     settings: FittingSettings,
     offset: Array,
     imputation: int = 0,
+    estimates: bool = False,
 ) -> PartFit:
-    """`offset` is (L, n) for all rows of the design."""
+    """`offset` is (L, n): what exposure adds to the latents of every row of the design."""
     dependent = bool(design.data.dependence) and settings.dependence == "declared"
     if dependent:
         part = without_exposed_people(part, design.data)
-    people, response = design.data.people[part.rows], design.data.questionnaire.response
-    if count_people(people) < MIN_PEOPLE:
+    people, max_days = design.data.people[part.rows], design.data.questionnaire.response.max_days
+    if not enough_people(people):
         raise FitError(f"one of the family's parts has fewer than {MIN_PEOPLE} people")
-    likelihood = part.likelihood.with_shape(part.y, people, response.max_days)
-    rng = np.random.default_rng([design.seed, imputation])
-    if dependent or settings.coefficients or settings.inference == "mcmc":
-        part = replace(part, likelihood=likelihood)
-        x = design.inputs(part.rows, imputation)
-        return _fit_at_once(part, structure, design, settings, offset[:, part.rows], x, rng)
-    order = rng.permutation(len(people)) if len(people) > CHUNK_ROWS else np.arange(len(people))
-    first, *later = (
-        replace(part, rows=part.rows[order[chunk]], y=part.y[order[chunk]])
-        for chunk in blocks(len(order), CHUNK_ROWS)
+    likelihood = part.likelihood.with_shape(part.y, people, max_days)
+    rng, sampled = np.random.default_rng([design.seed, imputation]), settings.inference == "mcmc"
+
+    def ready(chunk: Array) -> _Rows:
+        rows = part.rows[chunk]
+        return _Rows(rows, design.inputs(rows, imputation), part.y[chunk], offset[:, rows])
+
+    # Random effects, the named priors and the sampler each need all rows at once.
+    whole = dependent or sampled or settings.coefficients is not None
+    head, *later = _chunks(len(people), len(people) if whole else CHUNK_ROWS, rng)
+    first = ready(head)
+    structure = with_coefficient_prior(structure, design, settings, likelihood, first.y, first.x)
+    if dependent:
+        structure += effect_priors(design, first.positions, first.x, likelihood)
+    jeffreys = needs_jeffreys(structure, settings, likelihood)
+    has_process = any(isinstance(prior.term, Process) for prior in structure)
+    exact = has_process and len(people) <= settings.exact_rows and not dependent
+    tolerance = None if settings.priors == "pooled" else _RIDGE_TOLERANCE
+    mode = find_mode(
+        _target(likelihood, structure, first, design, settings, dependent),
+        exact,
+        "laplace" if sampled else settings.inference,
+        _REPORTED_TOLERANCE if whole else tolerance,
+    )
+    target, state, prior, sample = mode.target, mode.state, None, None
+    if jeffreys:
+        prior = Jeffreys(state.likelihood, state.bases[0].features(first.x)[0], max_days)
+    if sampled:
+        sample = sample_posterior(
+            target, state, mode.covariance, settings.mcmc, rng, exact=exact, prior=prior
+        )
+        draws = sample.components
+    else:
+        states: Iterable[State] = [state]
+        if settings.hyperparameters == "integrate" and len(state.theta):
+            states = sample_hyperparameters(
+                target, state, mode.covariance, HYPERPARAMETER_DRAWS, rng
+            )
+        draws = tuple(_component(target, each, prior, map(ready, later)) for each in states)
+    return PartFit(
+        draws,
+        first.positions,
+        Latents(*state.posterior.cavities()),
+        state.posterior.log_evidence,
+        _estimates(part.label, design, mode, draws, sample) if estimates else None,
     )
 
-    evidence = HyperparameterPosterior(
-        Hyperparameters(likelihood, parameter_hyperpriors(likelihood, settings), structure),
-        Laplace(first.y, offset[:, first.rows]),
-        LowRankCovariance,
-        design.inputs(first.rows, imputation),
-    )
-    exact = _has_process(structure) and len(order) <= settings.exact_rows
-    fine = None if settings.priors == "pooled" else _RIDGE_TOLERANCE
-    evidence, state, spread = _find_mode(evidence, exact, settings.inference, fine)
 
-    def compact(state: State) -> Component:
-        mean, covariance = state.posterior.factor.weights(state.posterior.a)
-        for chunk in later:
-            # One chunk's posterior is the next one's prior, so memory does not grow with n.
-            x = design.inputs(chunk.rows, imputation)
-            prior = LowRankCovariance(state.bases, x, covariance)
-            expected = offset[:, chunk.rows] + prior.from_weights(mean)
-            engine = replace(evidence.engine, y=chunk.y, offset=expected)
-            posterior = engine.approximate(state.likelihood, prior, expected)
-            change, covariance = posterior.factor.weights(posterior.a)
-            mean = mean + change
-        return Component(1.0, state.likelihood, state.bases, mean, covariance)
-
-    states = _states(evidence, state, spread, settings, rng)
-    cavities = Latents(*state.posterior.cavities())
-    return PartFit(tuple(map(compact, states)), first.rows, cavities, state.posterior.log_evidence)
+def _chunks(count: int, size: int, rng: np.random.Generator) -> list[Array]:
+    order = rng.permutation(count) if count > size else np.arange(count)
+    return [order[chunk] for chunk in blocks(count, size)]
 
 
-def _fit_at_once(
-    part: Part,
+def _target(
+    likelihood: Likelihood,
     structure: Structure,
+    rows: _Rows,
     design: Design,
     settings: FittingSettings,
-    offset: Array,
-    x: Array,
-    rng: np.random.Generator,
-) -> PartFit:
-    """With effects, a named prior or the sampler, which all need every row together."""
-    likelihood, dependence = part.likelihood, design.data.dependence
-    structure = with_coefficient_prior(structure, design, settings, likelihood, part.y, x)
-    dependent = bool(dependence) and settings.dependence == "declared"
-    if dependent:
-        structure += effect_priors(design, part.rows, x, likelihood)
-    nugget = dependence.places.settings.nugget if dependent and dependence.places else True
+    dependent: bool,
+) -> HyperparameterPosterior:
+    places = design.data.dependence.places
+    nugget = places.settings.nugget if dependent and places else True
     space = Hyperparameters(
         likelihood, parameter_hyperpriors(likelihood, settings, nugget), structure
     )
-    evidence = HyperparameterPosterior(space, Laplace(part.y, offset), LowRankCovariance, x)
-    if dependent:
-        layout = Layout(space.build(space.start)[1])
-        evidence = replace(evidence, make_prior=partial(MixedCovariance, layout))
-    jeffreys = needs_jeffreys(structure, settings, likelihood)
-    exact = _has_process(structure) and len(x) <= settings.exact_rows and not dependent
-    sampled = settings.inference == "mcmc"
-    inference = "laplace" if sampled else settings.inference
-    evidence, mode, spread = _find_mode(evidence, exact, inference, _REPORTED_TOLERANCE)
-    prior = None
-    if jeffreys:
-        max_days = design.data.questionnaire.response.max_days
-        prior = Jeffreys(mode.likelihood, mode.bases[0].features(x)[0], max_days)
-
-    def stored(state: State) -> Component:
-        factor, a = state.posterior.factor, state.posterior.a
-        if isinstance(factor, MixedFactor):
-            joint = factor.joint(skew_corrected(evidence.engine, state))
-            return stored_component(state.likelihood, state.bases, joint)
-        component = Component(1.0, state.likelihood, state.bases, *factor.weights(a))
-        return at_jeffreys_mode(component, prior, x, part.y, offset) if prior else component
-
-    if sampled:
-        sample = sample_posterior(
-            evidence, mode, spread, settings.mcmc, rng, exact=exact, prior=prior
-        )
-        draws, weights = sample.components, sample.weights
-        estimates = sample_estimates(evidence, mode, sample)
-    else:
-        draws, weights = tuple(map(stored, _states(evidence, mode, spread, settings, rng))), ()
-        estimates = spread_estimates(evidence, mode)
-    estimates += [*coefficient_estimates(design, draws, weights), *group_estimates(design, draws)]
-    cavities, log_evidence = Latents(*mode.posterior.cavities()), mode.posterior.log_evidence
-    return PartFit(draws, part.rows, cavities, log_evidence, of_part(estimates, part.label))
+    target = HyperparameterPosterior(space, Laplace(rows.y, rows.offset), LowRankCovariance, rows.x)
+    if not dependent:
+        return target
+    return replace(target, make_prior=partial(MixedCovariance, Layout(space.build(space.start)[1])))
 
 
-def _has_process(structure: Structure) -> bool:
-    return any(isinstance(prior.term, Process) for prior in structure)
-
-
-def _states(
-    evidence: HyperparameterPosterior,
-    mode: State,
-    spread: Array,
-    settings: FittingSettings,
-    rng: np.random.Generator,
-) -> Iterator[State]:
-    if settings.hyperparameters == "integrate" and len(mode.theta):
-        return sample_hyperparameters(evidence, mode, spread, HYPERPARAMETER_DRAWS, rng)
-    return iter([mode])
-
-
-def _mode_misleads(space: Hyperparameters, rows: int) -> bool:
-    """Whether the mean can follow the rows closely, under a density that rewards it without end."""
-    likelihood, (basis, *_) = space.build(space.start)
-    flexible = rows < 50 * basis.width or any(isinstance(term, Process) for term in basis.terms)
-    return flexible and not likelihood.bounded
-
-
-def _find_mode(
-    evidence: HyperparameterPosterior, exact: bool, inference: str, fine: float | None = None
-) -> tuple[HyperparameterPosterior, State, Array]:
-    """Low-rank Laplace is by far the cheapest, and leaves a dearer method few steps to take."""
-    y, offset, space = evidence.engine.y, evidence.engine.offset, evidence.space
-    if _mode_misleads(space, len(y)):
-        evidence, inference = replace(evidence, engine=ENGINES["ep"](y, offset, 1e-3)), "ep"
-        exact = False  # EP's many sweeps would each cost n³
-    final = replace(
-        evidence,
-        engine=ENGINES[inference](y, offset),
-        make_prior=DenseCovariance if exact else evidence.make_prior,
+def _component(
+    target: HyperparameterPosterior, state: State, prior: Jeffreys | None, later: Iterable[_Rows]
+) -> Component:
+    """The posterior at one value of the hyperparameters, in the stored form."""
+    engine, factor = target.engine, state.posterior.factor
+    if isinstance(factor, MixedFactor):
+        joint = factor.joint(skew_corrected(engine, state))
+        return stored_component(state.likelihood, state.bases, joint)
+    mean, covariance = factor.weights(state.posterior.a)
+    for rows in later:
+        # One chunk's posterior is the next one's prior, so memory does not grow with the table.
+        earlier = LowRankCovariance(state.bases, rows.x, covariance)
+        expected = rows.offset + earlier.from_weights(mean)
+        updater = replace(engine, y=rows.y, offset=expected)
+        posterior = updater.approximate(state.likelihood, earlier, expected)
+        change, covariance = posterior.factor.weights(posterior.a)
+        mean = mean + change
+    component = Component(1.0, state.likelihood, state.bases, mean, covariance)
+    return (
+        at_jeffreys_mode(component, prior, target.x, engine.y, engine.offset)
+        if prior
+        else component
     )
-    level = space.build(space.start)[0].start(y) - offset.mean(axis=1)
-    theta, latents, spread = space.start, offset + level[:, None], space.spread(len(y))
-    if len(y) > _PILOT_ROWS and evidence.make_prior is LowRankCovariance:
-        # A pilot fit to every few rows finds the neighbourhood of the mode at a small cost.
-        engine = replace(evidence.engine, y=y[::5], offset=offset[:, ::5])
-        with suppress(FitError):
-            pilot = replace(evidence, engine=engine, x=evidence.x[::5])
-            theta = _find_mode(pilot, False, "laplace")[1].theta
-    fine = fine or _TOLERANCE * max(1, len(y) / 1000)
-    stages = [(evidence, 10 * fine)] * (exact or inference != "laplace")
-    for stage, tolerance in (*stages, (final, fine)):
-        try:
-            state, spread = maximise(stage, stage.at(theta, latents), spread, tolerance)
-        except FitError:
-            if not isinstance(stage.engine, Laplace):
-                raise
-            stage = replace(stage, engine=replace(stage.engine, negative_share=0.25))
-            state, spread = maximise(stage, stage.at(theta, latents), spread, tolerance)
-        theta, latents = state.theta, state.posterior.mean
-    return stage, state, spread
+
+
+def _estimates(
+    label: str, design: Design, mode: Mode, draws: tuple[Component, ...], sample: Sample | None
+) -> tuple[Estimate, ...]:
+    found = [
+        *(
+            sample_estimates(mode.target, mode.state, sample)
+            if sample
+            else parameter_estimates(mode.target, mode.state)
+        ),
+        *coefficient_estimates(design, draws, sample.weights if sample else ()),
+        *group_estimates(design, draws),
+    ]
+    suffix = "" if label == "all" else f" (days {label.removeprefix('all, ')})"
+    return tuple(replace(estimate, section=estimate.section + suffix) for estimate in found)

@@ -14,8 +14,11 @@ from poissa.training.glm.matrix import ModelMatrix, model_matrix
 from poissa.training.glm.results import INTERCEPT, Finding, GlmFit, GlmTable
 from poissa.training.study import Study, make_study
 from poissa.training.study.schema import require_study
+from poissa.training.study import Study, study_from
 
 COUNT_FAMILIES = ("poisson", "negbin", "hurdle-poisson", "hurdle-negbin", "zip", "zinb")
+# A study file that is shared with `train` may hold these.
+_OF_TRAINING = ("models", "preset", "prune", "validation", "fitting")
 _OFFERED = (*COUNT_FAMILIES, "bernoulli")
 
 
@@ -45,7 +48,10 @@ def fit_glms(
     families = list(dict.fromkeys(families))
     if not families or not set(families) <= set(_OFFERED):
         raise InputError(f"family: choose from {', '.join(_OFFERED)}")
-    study = study.updated(**settings) if study else make_study({}, **settings)
+    study = study_from(study, **settings)
+    study.refuse("glm", "random", "errors", *filter(settings.__contains__, _OF_TRAINING))
+    idle = [key for key in study.model_dump(exclude_defaults=True) if key in _OF_TRAINING]
+    notes = [f"The study's {', '.join(idle)} apply to train, and not here."] if idle else []
     matrix = model_matrix(frame, study)
     fits: list[GlmFit] = []
     # Trial steps may overflow; the climb rejects them. Threads only slow matrices this narrow.
@@ -62,7 +68,7 @@ def fit_glms(
         models=tuple(fits[-len(families) :]),
         increments=tuple(fits) if len(fits) > len(families) else (),
         best=best,
-        notes=(*matrix.notes, *_notes(matrix, fits, best)),
+        notes=(*notes, *matrix.notes, *_notes(matrix, fits, best)),
     )
 
 
@@ -72,7 +78,7 @@ def _predictor_sets(
     if not any(matrix.groups.values()):
         return [(None, set(matrix.groups))]
     names, steps = list(matrix.groups), study.growing_groups(list(matrix.groups.values()))
-    return [(groups, {names[at] for at in used}) for groups, used in steps.items()]
+    return [(groups, {names[index] for index in used}) for groups, used in steps.items()]
 
 
 def _comparable(fits: list[GlmFit]) -> list[GlmFit]:

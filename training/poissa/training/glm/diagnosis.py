@@ -20,7 +20,7 @@ class GlmPartFit:
     """NaN stands for whatever has no finite, unique estimate."""
 
     loglik: float
-    at: Array  # the best point, in the basis
+    theta: Array  # the best point, in the basis
     estimates: Array  # (L, p) in original units
     errors: Array  # (L, p)
     log_dispersion: tuple[float, float] | None  # the estimate and its standard error
@@ -44,20 +44,20 @@ def diagnose(
         by_latent = directions[:split].reshape(len(parts), basis.rank, directions.shape[1])
         return np.asarray(basis.to_original @ by_latent)
 
-    drift = np.linalg.norm(original(vectors[:, flat]), axis=-1) * basis.spread
+    drift = np.linalg.norm(original(vectors[:, flat]), axis=-1) * basis.sd
     unknown = drift > 1e-3
     diverging = unknown.copy()
     problems = _matrix_problems(basis, parts, predictors)
 
     log_dispersion = None
-    if split < len(point.at):
-        log_dispersion = float(point.at[split]), float(np.linalg.norm(root[split]))
+    if split < len(point.theta):
+        log_dispersion = float(point.theta[split]), float(np.linalg.norm(root[split]))
         if np.linalg.norm(vectors[split, flat]) > 0.01:
             log_dispersion = np.nan, np.nan
-            problems.append(_DISPERSION_INFINITE if point.at[split] > 0 else _DISPERSION_ZERO)
-            diverging[-1, 0] &= point.at[split] > 0  # the intercept falls with the dispersion
+            problems.append(_DISPERSION_INFINITE if point.theta[split] > 0 else _DISPERSION_ZERO)
+            diverging[-1, 0] &= point.theta[split] > 0  # the intercept falls with the dispersion
     inflated = isinstance(objective.likelihood, ZeroInflated)
-    if inflated and objective.latents(point.at)[0].max() < _NO_INFLATION:
+    if inflated and objective.latents(point.theta)[0].max() < _NO_INFLATION:
         unknown[0], diverging[0] = True, False
         text = "the chance of an extra zero tends to 0, which leaves the ordinary count model"
         problems.append(Problem(Finding.NO_INFLATION, text))
@@ -70,10 +70,10 @@ def diagnose(
 
     unknown |= basis.constant | basis.collinear
     unknown[:, 0] |= basis.collinear.any()
-    estimates = objective.weights(point.at) @ basis.to_original.T
+    estimates = objective.weights(point.theta) @ basis.to_original.T
     errors = np.linalg.norm(original(root), axis=-1)
     estimates[unknown] = errors[unknown] = np.nan
-    return GlmPartFit(point.loglik, point.at, estimates, errors, log_dispersion, tuple(problems))
+    return GlmPartFit(point.loglik, point.theta, estimates, errors, log_dispersion, tuple(problems))
 
 
 _DISPERSION_INFINITE = Problem(
@@ -95,10 +95,10 @@ def _flat_directions(objective: LogLikelihood, point: Point) -> Array:
     values, vectors = point.curvature
     flat = values < 1e-14 * max(values[-1], 1)
     reach = 0.01  # standard errors
-    for at in np.flatnonzero(~flat & (values < 0.1)):
-        step = reach * vectors[:, at] / np.sqrt(values[at])
-        drops = point.loglik - np.array([objective.loglik(point.at + s) for s in (step, -step)])
-        flat[at] = not np.all(np.abs(drops / (reach**2 / 2) - 1) < 0.5)
+    for index in np.flatnonzero(~flat & (values < 0.1)):
+        step = reach * vectors[:, index] / np.sqrt(values[index])
+        drops = point.loglik - np.array([objective.loglik(point.theta + s) for s in (step, -step)])
+        flat[index] = not np.all(np.abs(drops / (reach**2 / 2) - 1) < 0.5)
     return np.asarray(flat)
 
 

@@ -38,7 +38,7 @@ class GlmFitter:
         family, y = FAMILIES[name], self._matrix.y
         parts = family.parts(np.sign(y) if name == "bernoulli" else y, np.arange(len(y)))
         fits = [self._fit_part(part) for part in parts]
-        loglik, parameters = sum(fit.loglik for fit in fits), sum(len(fit.at) for fit in fits)
+        loglik, parameters = sum(fit.loglik for fit in fits), sum(len(fit.theta) for fit in fits)
         problems = tuple(problem for fit in fits for problem in fit.problems)
         coefficients = [
             Coefficient(label, term, float(estimate), float(se))
@@ -83,8 +83,8 @@ class GlmFitter:
         if not isinstance(part.likelihood, ZeroInflated):
             return []
         count, y, rows = part.likelihood.count, part.y, part.rows
-        plain = self._fit_part(count.parts(y, rows)[0]).at
-        gate = -self._fit_part(Bernoulli().parts(np.sign(y), rows)[0]).at
+        plain = self._fit_part(count.parts(y, rows)[0]).theta
+        gate = -self._fit_part(Bernoulli().parts(np.sign(y), rows)[0]).theta
         level = np.eye(basis.rank)[0]
         return [np.r_[gate, plain], np.r_[gate - 3 * level, plain], np.r_[-2 * level, plain]]
 

@@ -9,7 +9,7 @@ from poissa.errors import InputError
 from poissa.model.answers import take_rows
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
-from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
+from poissa.model.privacy import count_people, enough, enough_people, people_per_class
 from poissa.model.questionnaire import Flag, Question, level_key
 from poissa.reprs import brief_repr
 from poissa.text import fold
@@ -69,7 +69,7 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
     if incomplete := np.count_nonzero(~complete):
         gaps, worst = max((np.isnan(codes).sum(), question.name) for question, codes in answered)
         notes.append(f"Left out {incomplete:,} incomplete rows; {worst} is missing in {gaps:,}.")
-        if count_people(data.people) < MIN_PEOPLE or data.y.min() == data.y.max():
+        if not enough_people(data.people) or data.y.min() == data.y.max():
             raise InputError(
                 f"too few complete rows: {worst} is missing in {gaps:,} of {len(complete):,}; "
                 "choose fewer predictors with --predictors"
@@ -155,7 +155,7 @@ def _coded(
             )
         # An answer that nearly everyone gives is the median of any large sample.
         usual = np.median(codes[:: max(len(codes) // 1000, 1)])
-        few = count_people(people[codes != usual]) < MIN_PEOPLE
+        few = not enough_people(people[codes != usual])
         return [(GlmTerm(question.name, rare=bool(few and low < high)), codes)]
     headcount = people_per_class(codes, people, len(question.levels))
     present = np.flatnonzero(headcount).tolist()
@@ -173,7 +173,7 @@ def _coded(
                 question.name,
                 question.levels[level],
                 question.levels[reference],
-                rare=bool(min(headcount[level], headcount[reference]) < MIN_PEOPLE),
+                rare=not enough(headcount[[level, reference]]).all(),
             ),
             codes == level,
         )

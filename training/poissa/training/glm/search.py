@@ -31,7 +31,7 @@ def search(objective: LogLikelihood, hints: Sequence[Array] = ()) -> Search:
         if tried >= (affordable if len(optima) > 1 else affordable // 8):
             break
         _visit(objective, start, optima)
-    if (sharp := _sharp_gate(objective, optima[0].point.at)) is not None and (
+    if (sharp := _sharp_gate(objective, optima[0].point.theta)) is not None and (
         objective.loglik(sharp) > optima[0].point.loglik - 3 * _RIVAL_HEIGHT
     ):
         _visit(objective, sharp, optima)
@@ -62,25 +62,25 @@ def _visit(objective: LogLikelihood, start: Array, optima: list[Optimum]) -> Non
 
 
 def _level_start(objective: LogLikelihood) -> Array:
-    at = np.zeros(objective.weight_count + len(objective.likelihood.parameters))
+    theta = np.zeros(objective.weight_count + len(objective.likelihood.parameters))
     typical_offset = np.log(np.exp(objective.offset).mean(axis=1))
-    objective.weights(at)[:, 0] = objective.likelihood.start(objective.y) - typical_offset
-    return at
+    objective.weights(theta)[:, 0] = objective.likelihood.start(objective.y) - typical_offset
+    return theta
 
 
 def _other_starts(objective: LogLikelihood, optima: list[Optimum]) -> Iterator[Array]:
     if objective.likelihood.latent_count == 1:
         # With its parameters fixed, one latent is concave or nearly so.
         for log_parameter in (-3, 4) if objective.likelihood.parameters else ():
-            at = _level_start(objective)
-            at[objective.weight_count :] = log_parameter
-            yield at
+            theta = _level_start(objective)
+            theta[objective.weight_count :] = log_parameter
+            yield theta
         return
-    rng, first = np.random.default_rng(0), optima[0].point.at
+    rng, first = np.random.default_rng(0), optima[0].point.theta
     for turn in range(_MAX_STARTS):
         # Optima differ in whom the gate, the first latent, takes for certain zeros.
-        at = (optima[0].point.at if turn % 2 else first).copy()
-        gate = objective.weights(at)[0]
+        theta = (optima[0].point.theta if turn % 2 else first).copy()
+        gate = objective.weights(theta)[0]
         noise = rng.normal(size=len(gate)) / np.sqrt(len(gate))
         if turn % 2:
             gate[:] = gate / max(np.linalg.norm(gate), 1) + 0.5 * noise
@@ -88,22 +88,22 @@ def _other_starts(objective: LogLikelihood, optima: list[Optimum]) -> Iterator[A
             gate[:] = noise
             gate[0] = -rng.uniform(0, 1.5)
         gate *= rng.uniform(1, 6)
-        yield at
+        yield theta
 
 
-def _sharp_gate(objective: LogLikelihood, at: Array) -> Array | None:
+def _sharp_gate(objective: LogLikelihood, theta: Array) -> Array | None:
     """The gate turned into a step just past the last row with days.
 
     That limit can beat a smooth gate, and a valley keeps climbs from reaching it.
     """
     if objective.likelihood.latent_count == 1:
         return None
-    logits = objective.latents(at)[0]
+    logits = objective.latents(theta)[0]
     last = logits[objective.y > 0].max()
     beyond = logits[logits > last + 1e-6]
     if not len(beyond):
         return None
-    sharp = at.copy()
+    sharp = theta.copy()
     gate = objective.weights(sharp)[0]
     gate[0] -= (last + beyond.min()) / 2
     gate *= 8 / (beyond.min() - last)

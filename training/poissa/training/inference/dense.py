@@ -61,7 +61,7 @@ class DenseCovariance(Covariance):
 
     def times(self, vector: Array) -> Array:
         pairs = zip(self.matrices, vector, strict=True)
-        return np.array([blas.dsymv(1.0, matrix.lower.T, own) for matrix, own in pairs])
+        return np.array([blas.dsymv(1.0, matrix.lower.T, row) for matrix, row in pairs])
 
     def factor(self, curvature: Array) -> Factor:
         return _DenseFactor(self, curvature)
@@ -114,8 +114,8 @@ class _DenseFactor(Factor):
         # (K⁻¹ + W)⁻¹ = V⁻ᵀ (S - S B⁻¹ S) V⁻¹.
         i, j = np.indices((self._count, self._count, 1))[:2]
         start = np.arange(0, len(self._inverse), self._count)
-        own = self._inverse[start + np.maximum(i, j), start + np.minimum(i, j)]
-        inner = self._signs * (rowwise.identity(self._count) - self._signs[:, None] * own)
+        diagonal = self._inverse[start + np.maximum(i, j), start + np.minimum(i, j)]
+        inner = self._signs * (rowwise.identity(self._count) - self._signs[:, None] * diagonal)
         return rowwise.sandwich(self._inverse_root.swapaxes(0, 1), inner)
 
     def gradients(self, a: Array, b: Array) -> list[Gradients]:

@@ -9,26 +9,33 @@ import numpy as np
 
 from poissa.errors import FitError
 from poissa.model.arrays import Array
-from poissa.training.inference.evidence import HyperparameterPosterior, State
+from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
 
-_WARM_UP, _THINNING, _LEAPS = 12, 2, 6
+_WARM_UP, _THINNING = 12, 2
+# A trajectory of fixed length can be half an orbit, so that every second draw returns to the start.
+_LEAPS = (2, 6)
 
 
 def sample_hyperparameters(
-    evidence: HyperparameterPosterior,
+    hyperposterior: HyperparameterPosterior,
     mode: State,
-    spread: Array,
+    theta_covariance: Array,
     draws: int,
     rng: np.random.Generator,
 ) -> Iterator[State]:
-    """`spread` is near the posterior covariance, and serves as the inverse mass matrix."""
-    root = np.linalg.cholesky(spread)
-    state, gradient, size, accepted = mode, evidence.gradient(mode), 0.35, 0
+    """`theta_covariance`, an approximate one, serves as the inverse mass matrix."""
+    root = np.linalg.cholesky(theta_covariance)
+    state, gradient, size, accepted = mode, hyperposterior.gradient(mode), 0.35, 0
     for iteration in range(-_WARM_UP, draws * _THINNING):
         momentum = rng.standard_normal(len(root))
         try:
             proposal, at_proposal, log_ratio = _trajectory(
-                evidence, state, gradient, momentum, root * size * rng.uniform(0.8, 1.2)
+                hyperposterior,
+                state,
+                gradient,
+                momentum,
+                root * size * rng.uniform(0.8, 1.2),
+                int(rng.integers(*_LEAPS, endpoint=True)),
             )
         except FitError:
             log_ratio = -np.inf
@@ -44,15 +51,20 @@ def sample_hyperparameters(
 
 
 def _trajectory(
-    evidence: HyperparameterPosterior, start: State, gradient: Array, momentum: Array, step: Array
+    hyperposterior: HyperparameterPosterior,
+    start: State,
+    gradient: Array,
+    momentum: Array,
+    step: Array,
+    leaps: int,
 ) -> tuple[State, Array, float]:
     state, energy = start, momentum @ momentum / 2 - start.value
-    for _ in range(_LEAPS):
+    for _ in range(leaps):
         momentum = momentum + gradient @ step / 2
         move = step @ momentum
         if np.abs(move).max() > 10:
             raise FitError("the trajectory diverged")
-        state = evidence.at(state.theta + move, state.posterior)
-        gradient = evidence.gradient(state)
+        state = hyperposterior.at(state.theta + move, state.posterior)
+        gradient = hyperposterior.gradient(state)
         momentum = momentum + gradient @ step / 2
     return state, gradient, float(energy - (momentum @ momentum / 2 - state.value))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from poissa.model.arrays import Array
-from poissa.training.inference.evidence import Engine, State
+from poissa.training.inference.hyperposterior import Engine, State
 from poissa.training.inference.laplace import Laplace
 
 

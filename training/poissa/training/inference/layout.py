@@ -30,16 +30,16 @@ class Layout:
         effects, widths = effects_of(bases[0]), [basis.width for basis in bases]
         self.count = count = sum(bool(effects_of(basis)) for basis in bases)
         self.weight_count, width = sum(widths), widths[0]
-        rows, own = effects[0].columns.shape[1], sum(effect.size for effect in effects)
+        rows, effect_count = effects[0].columns.shape[1], sum(effect.size for effect in effects)
         starts = [span.start for span in consecutive_spans([effect.size for effect in effects])]
         chosen, labels = _cheapest(effects, count, width)
-        self.is_blocked = [at in chosen for at in range(len(effects))]
-        self.size = self.weight_count + count * own
+        self.is_blocked = [index in chosen for index in range(len(effects))]
+        self.size = self.weight_count + count * effect_count
         # (latents, effects) where each effect's entries begin in the joint vector.
-        self.starts = self.weight_count + own * np.arange(count)[:, None] + starts
+        self.starts = self.weight_count + effect_count * np.arange(count)[:, None] + starts
 
         in_blocks = np.repeat(self.is_blocked, [effect.size for effect in effects])
-        entries = self.starts[:, :1] + np.arange(own)
+        entries = self.starts[:, :1] + np.arange(effect_count)
         dense = [np.arange(span.start, span.stop) for span in consecutive_spans(widths)]
         dense[:count] = map(np.append, dense[:count], entries[:, ~in_blocks])
         self.dense = np.concatenate(dense)
@@ -60,19 +60,21 @@ class Layout:
             [np.arange(n) % s for s, n in zip(distinct, totals, strict=True)]
         )
 
-        self.dense_features = np.zeros((rows, own - int(in_blocks.sum())))
-        for at, effect in enumerate(effects):
-            if at not in chosen:
-                columns = self.place[self.starts[0, at] + effect.columns] - width
+        self.dense_features = np.zeros((rows, effect_count - int(in_blocks.sum())))
+        for index, effect in enumerate(effects):
+            if index not in chosen:
+                columns = self.place[self.starts[0, index] + effect.columns] - width
                 self.dense_features[np.arange(rows), columns] = effect.values
-        values = np.vstack([effects[at].values for at in chosen])
+        values = np.vstack([effects[index].values for index in chosen])
         places = [
-            self.place[np.vstack([start[at] + effects[at].columns for at in chosen])]
+            self.place[np.vstack([start[index] + effects[index].columns for index in chosen])]
             for start in self.starts
         ]
         pointers, shape = np.arange(rows + 1) * len(values), (rows, len(self.blocked))
-        self.z = [csr_array((values.T.ravel(), own.T.ravel(), pointers), shape) for own in places]
-        self.z_transposed = [own.T for own in self.z]
+        self.z = [
+            csr_array((values.T.ravel(), place.T.ravel(), pointers), shape) for place in places
+        ]
+        self.z_transposed = [z.T for z in self.z]
         # Row r adds products[:, r] × its curvature (i, j) to the cells row_cells[i][j][:, r].
         self.products = (values[:, None] * values).reshape(-1, rows)
         self.row_cells = [
@@ -90,8 +92,8 @@ class Layout:
         for size, span, cells in self.classes:
             matrices = flat[cells].reshape(-1, size, size)
             pieces = operand[span].reshape(len(matrices), size, -1)
-            own = matrices * pieces if size == 1 else matrices @ pieces
-            result[span] = own.reshape(result[span].shape)
+            product = matrices * pieces if size == 1 else matrices @ pieces
+            result[span] = product.reshape(result[span].shape)
         return result
 
     def in_joint(self, flat: Array) -> csr_array:
@@ -108,7 +110,7 @@ def _cheapest(effects: list[Effect], count: int, width: int) -> tuple[tuple[int,
     options = []
     for number in range(1, len(effects) + 1):
         for chosen in combinations(range(len(effects)), number):
-            labels = _linked([effects[at] for at in chosen])
+            labels = _linked([effects[index] for index in chosen])
             sizes, dense = count * np.bincount(labels).astype(float), total - len(labels)
             if max(sizes.max(), count * dense) <= MAX_LINKED:
                 cost = np.sum(sizes**2 * (sizes + 100)) + 2 * rows * (count * (width + dense)) ** 2

@@ -18,7 +18,7 @@ _DAMPINGS = np.geomspace(1e-13, 1, 90)[:, None]
 
 @dataclass(frozen=True)
 class Point:
-    at: Array  # each latent's weights in turn, then the log parameters
+    theta: Array  # each latent's weights in turn, then the log parameters
     loglik: float
     gradient: Array
     information: Array  # the negative Hessian
@@ -48,21 +48,21 @@ class LogLikelihood:
     def weight_count(self) -> int:
         return self.likelihood.latent_count * len(self.columns)
 
-    def weights(self, at: Array) -> Array:
+    def weights(self, theta: Array) -> Array:
         """(L, rank)."""
-        return at[: self.weight_count].reshape(-1, len(self.columns))
+        return theta[: self.weight_count].reshape(-1, len(self.columns))
 
-    def latents(self, at: Array) -> Array:
-        return np.asarray(self.weights(at) @ self.columns + self.offset)
+    def latents(self, theta: Array) -> Array:
+        return np.asarray(self.weights(theta) @ self.columns + self.offset)
 
-    def loglik(self, at: Array) -> float:
-        return float(self._likelihood(at).log_density(self.y, self.latents(at)).sum())
+    def loglik(self, theta: Array) -> float:
+        return float(self._likelihood(theta).log_density(self.y, self.latents(theta)).sum())
 
-    def point(self, at: Array) -> Point:
-        likelihood, f = self._likelihood(at), self.latents(at)
+    def point(self, theta: Array) -> Point:
+        likelihood, f = self._likelihood(theta), self.latents(theta)
         count, rank, split = len(f), len(self.columns), self.weight_count
         spans = [slice(a * rank, (a + 1) * rank) for a in range(count)]
-        loglik, gradient, upper = 0.0, np.zeros(len(at)), np.zeros((len(at), len(at)))
+        loglik, gradient, upper = 0.0, np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
         # Tables over the counts are rebuilt for each block, so large counts need large blocks.
         size = max(_BLOCK_ROWS, self._largest_count)
         for start in range(0, len(self.y), size):
@@ -76,14 +76,14 @@ class LogLikelihood:
                 upper[spans[a], split:] += x @ jet.second[a, count:].T
                 for b in range(a, count):
                     upper[spans[a], spans[b]] += (x * jet.second[a, b]) @ x.T
-        return Point(at, float(loglik), gradient, -np.triu(upper) - np.triu(upper, 1).T)
+        return Point(theta, float(loglik), gradient, -np.triu(upper) - np.triu(upper, 1).T)
 
     @cached_property
     def _largest_count(self) -> int:
         return int(self.y.max())
 
-    def _likelihood(self, at: Array) -> Likelihood:
-        logs = np.clip(at[self.weight_count :], -_LOG_PARAMETER_LIMIT, _LOG_PARAMETER_LIMIT)
+    def _likelihood(self, theta: Array) -> Likelihood:
+        logs = np.clip(theta[self.weight_count :], -_LOG_PARAMETER_LIMIT, _LOG_PARAMETER_LIMIT)
         values = dict(zip(self.likelihood.parameters, np.exp(logs).tolist(), strict=True))
         return self.likelihood.with_parameters(values)
 
@@ -106,7 +106,7 @@ def newton_ascent(
         for optimum in known:
             if _is_on_cap(point, optimum.point):
                 return optimum
-        trial = objective.point(point.at + step)
+        trial = objective.point(point.theta + step)
         usable = np.isfinite(trial.loglik) and np.isfinite(trial.information).all()
         ratio = (trial.loglik - point.loglik) / promised if usable else -1.0
         length = float(np.linalg.norm(step))
@@ -131,6 +131,6 @@ def _step_within(point: Point, radius: float) -> Array:
 
 def _is_on_cap(point: Point, optimum: Point) -> bool:
     """Whether the point lies just below the optimum, where its quadratic says it should."""
-    away, drop = point.at - optimum.at, optimum.loglik - point.loglik
+    away, drop = point.theta - optimum.theta, optimum.loglik - point.loglik
     expected = away @ optimum.information @ away / 2
     return bool(0 <= drop < 2 and abs(expected - drop) < 0.1 * drop)

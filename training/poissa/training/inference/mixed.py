@@ -7,7 +7,6 @@ the blocks first (Henderson's equations; Bates et al. 2015) keeps the cost linea
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -15,17 +14,14 @@ from scipy.linalg import lapack, solve_triangular
 from poissa.model.arrays import Array, row_dots
 from poissa.model.kernels import Gradients
 from poissa.model.terms import Basis, consecutive_spans
-from poissa.training.inference import rowwise
 from poissa.training.inference.covariance import (
-    Covariance,
-    Factor,
     NotPositiveDefinite,
     cholesky,
     symmetric,
 )
 from poissa.training.inference.joint import Joint
 from poissa.training.inference.layout import Layout
-from poissa.training.inference.low_rank import LowRankCovariance
+from poissa.training.inference.low_rank import LowRankCovariance, LowRankFactor
 from poissa.training.structure.effects import SHAPE, effects_of, without_effects
 
 
@@ -39,15 +35,14 @@ class _PriorBlocks:
     blocked: bool
 
 
-class MixedCovariance(Covariance):
+class MixedCovariance(LowRankCovariance):
     def __init__(self, layout: Layout, bases: tuple[Basis, ...], x: Array) -> None:
         self.layout, self.effects = layout, [effects_of(basis) for basis in bases]
-        self.low_rank = LowRankCovariance(tuple(map(without_effects, bases)), x)
-        self.features = list(self.low_rank.features)
-        for at in range(layout.count if layout.dense_features.size else 0):
-            self.features[at] = np.hstack([self.features[at], layout.dense_features])
-        self.spans = consecutive_spans([own.shape[1] for own in self.features])
-        self.dense_precision = np.eye(len(layout.dense))
+        super().__init__(tuple(map(without_effects, bases)), x)
+        for index in range(layout.count if layout.dense_features.size else 0):
+            self.features[index] = np.hstack([self.features[index], layout.dense_features])
+        self.spans = consecutive_spans([phi.shape[1] for phi in self.features])
+        self.precision = np.eye(len(layout.dense))
         self.block_precision = np.zeros(layout.cell_count)
         self.log_determinant = 0.0
         self.blocks: list[_PriorBlocks] = []
@@ -59,38 +54,38 @@ class MixedCovariance(Covariance):
             if blocked:
                 self.block_precision[layout.cell(rows, columns)] = precision
             else:
-                self.dense_precision[rows, columns] = precision
-
-    def to_dense(self, vector: Array) -> Array:
-        """Xᵀ vector."""
-        return np.concatenate([v @ own for own, v in zip(self.features, vector, strict=True)])
+                self.precision[rows, columns] = precision
 
     def to_blocked(self, vector: Array) -> Array:
         """Zᵀ vector."""
-        return np.asarray(sum(z @ vector[at] for at, z in enumerate(self.layout.z_transposed)))
+        return np.asarray(
+            sum(z @ vector[index] for index, z in enumerate(self.layout.z_transposed))
+        )
 
     def to_joint(self, vector: Array) -> Array:
         joint = np.empty(self.layout.size)
-        joint[self.layout.dense] = self.to_dense(vector)
+        joint[self.layout.dense] = self.to_weights(vector)
         joint[self.layout.blocked] = self.to_blocked(vector)
         return joint
 
     def to_latents(self, dense: Array, blocked: Array) -> Array:
         """X dense + Z blocked."""
-        latents = np.array([x @ dense[s] for x, s in zip(self.features, self.spans, strict=True)])
+        latents = self.from_weights(dense)
         latents[: self.layout.count] += [z @ blocked for z in self.layout.z]
         return latents
 
     def joint_mean(self, a: Array) -> Array:
         joint = self.to_joint(a)
-        for own in self.blocks:
-            joint[own.entries] = np.einsum("...ij,...j->...i", own.covariance, joint[own.entries])
+        for block in self.blocks:
+            joint[block.entries] = np.einsum(
+                "...ij,...j->...i", block.covariance, joint[block.entries]
+            )
         return joint
 
     def times(self, vector: Array) -> Array:
         joint = self.joint_mean(vector)
         explained = self.to_latents(joint[self.layout.dense], joint[self.layout.blocked])
-        return np.asarray(explained + self.low_rank.residual * vector)
+        return np.asarray(explained + self.residual * vector)
 
     def factor(self, curvature: Array) -> "MixedFactor":
         return MixedFactor(self, curvature)
@@ -102,28 +97,21 @@ class MixedCovariance(Covariance):
                     yield start + entries, covariance, blocked
 
 
-class MixedFactor(Factor):
+class MixedFactor(LowRankFactor):
     """With T = (I + W D)⁻¹ and U = T W, the blocked effects given the dense ones have covariance
     B = (C⁻¹ + Zᵀ U Z)⁻¹ and regression -G, where G = B Zᵀ U X. The dense ones have precision
     A = S⁻¹ + Xᵀ U (X - Z G)."""
 
-    def __init__(self, prior: MixedCovariance, curvature: Array) -> None:
-        self._prior, self.curvature, layout = prior, curvature, prior.layout
-        self._pairs = list(product(range(len(curvature)), repeat=2))
-        widened = rowwise.identity(len(curvature)) + curvature * prior.low_rank.residual
-        determinants = rowwise.determinant(widened)
-        if not (determinants.min() > 0 and widened[0, 0].min() > 0):
-            raise NotPositiveDefinite
-        self._t = rowwise.inverse(widened)
-        self._u = rowwise.product(self._t, curvature)
-        self.log_determinant = prior.log_determinant + float(np.log(determinants).sum())
+    _prior: MixedCovariance
 
-        self._b, precision = prior.block_precision.copy(), prior.dense_precision.copy()
+    def _marginalised(self, precision: Array) -> Array:
+        prior, layout = self._prior, self._prior.layout
+        self._b = prior.block_precision.copy()
+        self.log_determinant += prior.log_determinant
         cross = np.zeros((len(layout.blocked), len(precision)))
         for i, j in self._pairs:
-            weighted = self._u[i, j, :, None] * prior.features[j]
-            precision[prior.spans[i], prior.spans[j]] += prior.features[i].T @ weighted
             if i < layout.count:
+                weighted = self._u[i, j, :, None] * prior.features[j]
                 cross[:, prior.spans[j]] += layout.z_transposed[i] @ weighted
             if max(i, j) < layout.count:
                 added = (layout.products * self._u[i, j]).ravel()
@@ -133,32 +121,20 @@ class MixedFactor(Factor):
             self._b[cells] = inverse.ravel()
             self.log_determinant += log_determinant
         self._g = layout.times(self._b, cross)
-        self._cholesky, log_determinant = cholesky(precision - cross.T @ self._g)
-        self.log_determinant += log_determinant
+        return np.asarray(precision - cross.T @ self._g)
 
-    def solve(self, vector: Array) -> Array:
-        prior, damped = self._prior, rowwise.apply(self._t, vector)
-        pull = prior.to_blocked(damped)
-        dense = lapack.dpotrs(self._cholesky, prior.to_dense(damped) - pull @ self._g)[0]
-        blocked = prior.layout.times(self._b, pull) - self._g @ dense
-        return np.asarray(damped - rowwise.apply(self._u, prior.to_latents(dense, blocked)))
-
-    def marginals(self) -> Array:
-        own = self._prior.low_rank.residual[:, None] * self._t
-        return np.asarray(rowwise.sandwich(self._t.swapaxes(0, 1), self._explained) + own)
+    def _fitted(self, vector: Array) -> Array:
+        prior = self._prior
+        pull = prior.to_blocked(vector)
+        dense = lapack.dpotrs(self._cholesky, prior.to_weights(vector) - pull @ self._g)[0]
+        return prior.to_latents(dense, prior.layout.times(self._b, pull) - self._g @ dense)
 
     def gradients(self, a: Array, b: Array) -> list[Gradients]:
-        # M = a bᵀ + b aᵀ - R, where for the features R Φ is their columns of U (X - Z G) A⁻¹.
-        prior, gradients = self._prior, []
-        r_diagonal = self._u - rowwise.sandwich(self._u, self._explained)
+        prior, of_terms, gradients = self._prior, iter(super().gradients(a, b)), []
         of_a, of_b, blocks = prior.to_joint(a), prior.to_joint(b), iter(prior.blocks)
-        for i, (latent, span) in enumerate(zip(prior.low_rank.latents, prior.spans, strict=True)):
-            pair, features = np.array([a[i], b[i]]), prior.low_rank.features[i]
-            pulled = pair.T @ (pair[::-1] @ features)
-            for j, spread in enumerate(self._spread):
-                pulled -= self._u[i, j, :, None] * spread[:, span][:, : features.shape[1]]
-            gradients += latent.gradients(pulled, 2 * a[i] * b[i] - r_diagonal[i, i])
-            for effect in prior.effects[i]:
+        for latent, effects in zip(prior.latents, prior.effects, strict=True):
+            gradients += [next(of_terms) for _ in latent.spans]
+            for effect in effects:
                 adjoints = [self._adjoint(next(blocks), of_a, of_b) for _ in effect.blocks]
                 gradients.append({SHAPE: effect.pullback(adjoints)})
         return gradients
@@ -183,15 +159,15 @@ class MixedFactor(Factor):
         joint[layout.blocked] += layout.times(np.concatenate(roots), noise)
         return np.asarray(joint)
 
-    def _adjoint(self, own: _PriorBlocks, of_a: Array, of_b: Array) -> Array:
+    def _adjoint(self, block: _PriorBlocks, of_a: Array, of_b: Array) -> Array:
         """The blocks of Zᵀ M Z / 2, where Zᵀ R Z = C⁻¹ - C⁻¹ (posterior covariance) C⁻¹."""
-        layout, loadings = self._prior.layout, self._loadings[own.entries]
+        layout, loadings = self._prior.layout, self._loadings[block.entries]
         posterior = loadings @ loadings.mT
-        if own.blocked:
-            places = layout.place[own.entries]
+        if block.blocked:
+            places = layout.place[block.entries]
             posterior += self._b[layout.cell(places[:, :, None], places[:, None])]
-        outer = of_a[own.entries][:, :, None] * of_b[own.entries][:, None]
-        adjoint = outer + outer.mT - own.precision + own.precision @ posterior @ own.precision
+        outer = of_a[block.entries][:, :, None] * of_b[block.entries][:, None]
+        adjoint = outer + outer.mT - block.precision + block.precision @ posterior @ block.precision
         return np.asarray(adjoint / 2)
 
     @cached_property
@@ -213,23 +189,22 @@ class MixedFactor(Factor):
     def _adjusted(self) -> list[Array]:
         """Each latent's rows of X - Z G."""
         prior, adjusted, negated = self._prior, [], -self._g
-        for at, (features, span) in enumerate(zip(prior.features, prior.spans, strict=True)):
-            shape, has_effects = (len(features), negated.shape[1]), at < prior.layout.count
-            adjusted.append(prior.layout.z[at] @ negated if has_effects else np.zeros(shape))
-            adjusted[at][:, span] += features
+        for index, (features, span) in enumerate(zip(prior.features, prior.spans, strict=True)):
+            shape, has_effects = (len(features), negated.shape[1]), index < prior.layout.count
+            adjusted.append(prior.layout.z[index] @ negated if has_effects else np.zeros(shape))
+            adjusted[index][:, span] += features
         return adjusted
 
     @cached_property
-    def _spread(self) -> list[Array]:
-        covariance = self._root @ self._root.T
-        return [own @ covariance for own in self._adjusted]
+    def _with_weights(self) -> list[Array]:
+        return [rows @ self._covariance for rows in self._adjusted]
 
     @cached_property
     def _explained(self) -> Array:
         """Each row's block of the posterior covariance of X w + Z u."""
         layout, explained = self._prior.layout, np.empty_like(self._u)
         for i, j in self._pairs:
-            explained[i, j] = row_dots(self._spread[i], self._adjusted[j])
+            explained[i, j] = row_dots(self._with_weights[i], self._adjusted[j])
             if max(i, j) < layout.count:
                 explained[i, j] += (layout.products * self._b[layout.row_cells[i][j]]).sum(axis=0)
         return explained
@@ -242,7 +217,9 @@ def invert(matrices: Array) -> tuple[Array, float]:
             raise NotPositiveDefinite
         return 1 / matrices, float(np.log(matrices).sum())
     if matrices.shape[1] > 24:
-        factors, log_determinants = zip(*(cholesky(own.copy()) for own in matrices), strict=True)
+        factors, log_determinants = zip(
+            *(cholesky(matrix.copy()) for matrix in matrices), strict=True
+        )
         inverses = [symmetric(lapack.dpotri(factor)[0].T) for factor in factors]
         return np.array(inverses), sum(log_determinants)
     try:

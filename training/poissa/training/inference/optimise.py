@@ -8,7 +8,7 @@ import numpy as np
 
 from poissa.errors import FitError
 from poissa.model.arrays import Array
-from poissa.training.inference.evidence import HyperparameterPosterior, State
+from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
 
 _MAX_ITERATIONS = 400
 _LONGEST_STEP = (0.5, 2.0)  # in any one logarithm: twice the last step, within these limits
@@ -16,44 +16,46 @@ _STALLED_GAIN = 1.0  # in nats: a mode that rounding or a fold in the evidence h
 
 
 def maximise(
-    evidence: HyperparameterPosterior, state: State, spread: Array, tolerance: float
+    hyperposterior: HyperparameterPosterior, state: State, inverse_hessian: Array, tolerance: float
 ) -> tuple[State, Array]:
     """Climb until the predicted gain is under `tolerance` nats.
 
-    `spread` guesses the inverse Hessian; the improved guess is returned beside the mode.
+    `inverse_hessian` guesses the inverse Hessian; the improved guess is returned beside the mode.
     """
     if not len(state.theta):
-        return state, spread
-    gradient, first_guess, restarted = evidence.gradient(state), spread, False
+        return state, inverse_hessian
+    gradient, first_guess, restarted = hyperposterior.gradient(state), inverse_hessian, False
     longest = _LONGEST_STEP[0]
     for _ in range(_MAX_ITERATIONS):
-        direction = spread @ gradient
+        direction = inverse_hessian @ gradient
         gain = float(gradient @ direction) / 2
         if gain < tolerance:
-            return state, spread
+            return state, inverse_hessian
         step = direction * min(1.0, longest / np.abs(direction).max())
-        better = _line_search(evidence, state, gradient, step)
+        better = _line_search(hyperposterior, state, gradient, step)
         if better is None:
             if gain < _STALLED_GAIN:
-                return state, spread
+                return state, inverse_hessian
             if restarted:
                 break
-            spread, restarted = first_guess / 10, True
+            inverse_hessian, restarted = first_guess / 10, True
             continue
-        new_gradient = evidence.gradient(better)
-        spread = _updated(spread, better.theta - state.theta, gradient - new_gradient)
+        new_gradient = hyperposterior.gradient(better)
+        inverse_hessian = _updated(
+            inverse_hessian, better.theta - state.theta, gradient - new_gradient
+        )
         longest = np.clip(2 * np.abs(better.theta - state.theta).max(), *_LONGEST_STEP)
         state, gradient = better, new_gradient
     raise FitError("the hyperparameters did not converge")
 
 
 def _line_search(
-    evidence: HyperparameterPosterior, start: State, gradient: Array, step: Array
+    hyperposterior: HyperparameterPosterior, start: State, gradient: Array, step: Array
 ) -> State | None:
     for _ in range(10):
         slope = float(gradient @ step)
         try:
-            state = evidence.at(start.theta + step, start.posterior)
+            state = hyperposterior.at(start.theta + step, start.posterior)
         except FitError:
             step = step / 4
             continue
@@ -64,11 +66,13 @@ def _line_search(
     return None
 
 
-def _updated(spread: Array, step: Array, gradient_fall: Array) -> Array:
+def _updated(inverse_hessian: Array, step: Array, gradient_fall: Array) -> Array:
     curvature = float(step @ gradient_fall)
     if curvature < 1e-10:
         # The objective bends upwards along this step, so the next one may be longer.
-        return np.asarray(spread + np.outer(step, step) / (step @ np.linalg.solve(spread, step)))
-    pulled = spread @ gradient_fall
+        return np.asarray(
+            inverse_hessian + np.outer(step, step) / (step @ np.linalg.solve(inverse_hessian, step))
+        )
+    pulled = inverse_hessian @ gradient_fall
     outer = np.outer(step, step * (1 + gradient_fall @ pulled / curvature) / 2 - pulled)
-    return np.asarray(spread + (outer + outer.T) / curvature)
+    return np.asarray(inverse_hessian + (outer + outer.T) / curvature)

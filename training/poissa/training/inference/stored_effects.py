@@ -27,15 +27,15 @@ def stored_component(likelihood: Likelihood, bases: tuple[Basis, ...], joint: Jo
     effects = [effect for basis in bases for effect in effects_of(basis)]
     starts = [spans[-1].stop + s.start for s in consecutive_spans([e.size for e in effects])]
     kept = {
-        at: starts[at] + effect.blocks[0][effect.kept > 0]
-        for at, effect in enumerate(effects)
+        index: starts[index] + effect.blocks[0][effect.kept > 0]
+        for index, effect in enumerate(effects)
         if isinstance(effect, RandomEffect) and effect.kept.any()
     }
     shared, own_weights = np.arange(spans[-1].stop), {}
-    for at in sorted(kept, key=lambda at: kept[at].size):
-        if len(shared) + kept[at].size <= spans[-1].stop + MAX_OWN_WEIGHTS:
-            own_weights[at] = len(shared) + np.arange(kept[at].size)
-            shared = np.append(shared, kept[at])
+    for index in sorted(kept, key=lambda index: kept[index].size):
+        if len(shared) + kept[index].size <= spans[-1].stop + MAX_OWN_WEIGHTS:
+            own_weights[index] = len(shared) + np.arange(kept[index].size)
+            shared = np.append(shared, kept[index])
 
     # Every stored weight is one of: the shared entries, the constant 1, or a new N(0, 1).
     mean, covariance = joint.mean[shared], joint.covariance(shared, shared)
@@ -44,16 +44,16 @@ def stored_component(likelihood: Likelihood, bases: tuple[Basis, ...], joint: Jo
     for basis, span in zip(bases, spans, strict=True):
         terms: list[Term] = list(without_effects(basis).terms)
         sources.append(np.arange(span.start, span.stop))
-        for at, effect in (next(numbered) for _ in effects_of(basis)):
-            if not (at in kept and isinstance(effect, RandomEffect)):
+        for index, effect in (next(numbered) for _ in effects_of(basis)):
+            if not (index in kept and isinstance(effect, RandomEffect)):
                 terms.append(effect.unnamed())
                 continue
-            if at in own_weights:
-                source, loadings = own_weights[at], np.eye(kept[at].size)
+            if index in own_weights:
+                source, loadings = own_weights[index], np.eye(kept[index].size)
             else:
                 source = np.arange(len(shared) + 1)
-                loadings = _regression(effect, joint, kept[at], shared, covariance)
-            terms.append(term := _named(effect, loadings.reshape(*kept[at].shape, -1)))
+                loadings = _regression(effect, joint, kept[index], shared, covariance)
+            terms.append(term := _named(effect, loadings.reshape(*kept[index].shape, -1)))
             sources += [source, len(shared) + 1 + new + np.arange(term.width - len(source))]
             new += term.width - len(source)
         stored.append(Basis(tuple(terms)))

@@ -55,7 +55,7 @@ def with_coefficient_prior(
     if settings.coefficients is None:
         return structure
     if likelihood.spread_name and structure[0].latent is None:
-        structure = tuple(replace(prior, latent=at) for at in (0, 1) for prior in structure)
+        structure = tuple(replace(prior, latent=index) for index in (0, 1) for prior in structure)
     terms = []
     for prior in structure:
         if not prior.latent and isinstance(prior.term, Constant):
@@ -65,8 +65,8 @@ def with_coefficient_prior(
             prior = replace(prior, blocks=(_fixed(np.array([sd**2])),))
         elif not prior.latent and isinstance(prior.term, Linear):
             inputs = _without_references(prior.term.inputs, design)
-            own = _linear(inputs, design, settings, likelihood, y, x[:, inputs])
-            prior = replace(own, latent=prior.latent)
+            slopes = _linear(inputs, design, settings, likelihood, y, x[:, inputs])
+            prior = replace(slopes, latent=prior.latent)
         terms.append(prior)
     return tuple(terms)
 
@@ -130,7 +130,9 @@ def _without_references(inputs: Array, design: Design) -> Array:
     """Dummy coding: each category loses the indicator of its reference, or else its first."""
     encoding, questions = design.encoding, design.data.questionnaire.questions
     dropped = []
-    for at in np.unique(encoding.question[inputs[encoding.level[inputs] != VALUE]]):
-        own = inputs[encoding.question[inputs] == at]
-        dropped.append(own[np.argmax(encoding.level[own] == questions[at].reference)])
+    for index in np.unique(encoding.question[inputs[encoding.level[inputs] != VALUE]]):
+        indicators = inputs[encoding.question[inputs] == index]
+        dropped.append(
+            indicators[np.argmax(encoding.level[indicators] == questions[index].reference)]
+        )
     return np.setdiff1d(inputs, dropped).astype(int)

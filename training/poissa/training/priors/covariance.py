@@ -43,7 +43,7 @@ class CovariancePrior(Prior):
             gradient += root.pullback((inverse @ scale @ inverse - power * inverse) / 2)
         return float(value), gradient
 
-    def spread(self, size: int) -> Array:
+    def guess_covariance(self, size: int) -> Array:
         return np.asarray(0.1 * np.eye(size))
 
     def _of_sds(self, log_sd: Array) -> tuple[float, Array]:
@@ -78,7 +78,7 @@ class ErrorPrior(Prior):
         value += log_expit(theta[1]) + log_expit(-theta[1])
         return float(value), np.append(gradient, 1 - 2 * expit(theta[1]))
 
-    def spread(self, size: int) -> Array:
+    def guess_covariance(self, size: int) -> Array:
         return np.diag([0.05, 0.2])
 
 

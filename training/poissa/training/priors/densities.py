@@ -14,7 +14,7 @@ class Prior(ABC):
     def log_density(self, theta: Array) -> tuple[float, Array]:
         """The log density, the Jacobian of the logarithm included, and its gradient."""
 
-    def spread(self, size: int) -> Array:
+    def guess_covariance(self, size: int) -> Array:
         """A guess at the posterior covariance, which scales the optimiser's first steps."""
         return np.eye(size)
 
@@ -34,7 +34,7 @@ class LogNormal(Prior):
         log_det = (size - 1) * np.log(self.sd**2) + np.log(total)
         return float(offset @ gradient - log_det - size * np.log(2 * np.pi)) / 2, gradient
 
-    def spread(self, size: int) -> Array:
+    def guess_covariance(self, size: int) -> Array:
         return np.asarray(min(self.sd, 1) ** 2 * np.eye(size) + min(self.mean_sd, 0.5) ** 2)
 
 
@@ -91,7 +91,7 @@ class Hierarchical(Prior):
         value, gradient = InverseChiSquared(scale, self.degrees).log_density(theta)
         return value + self.of_scale.log_density(np.log([scale]))[0], gradient
 
-    def spread(self, size: int) -> Array:
+    def guess_covariance(self, size: int) -> Array:
         return np.asarray(4 * np.eye(size) + 0.5)
 
 

@@ -21,6 +21,7 @@ class Block:
     hyperprior: Hyperprior
     tie: Array  # for each entry, which of the block's free values it takes
     scaled_by: str | None = None  # a parameter of the likelihood, whose square multiplies it
+    reported: bool = False  # whether users are shown estimates that depend on it
 
     @property
     def size(self) -> int:
@@ -51,16 +52,21 @@ class Hyperparameters:
             [term for term in terms if term.latent in (None, latent)]
             for latent in range(likelihood.latent_count)
         ]
-        own = tuple(
-            Block(name, hyperprior, np.zeros(1, dtype=int))
+        of_family = tuple(
+            Block(name, hyperprior, np.zeros(1, dtype=int), reported=True)
             for name, hyperprior in hyperpriors.items()
         )
-        self._owners = [term.blocks for of_latent in self._terms for term in of_latent] + [own]
+        self._owners = [term.blocks for of_latent in self._terms for term in of_latent] + [
+            of_family
+        ]
         blocks = [block for owner in self._owners for block in owner]
         self._blocks = list(zip(blocks, consecutive_spans([b.size for b in blocks]), strict=True))
         self.start = np.concatenate([np.resize(np.log(b.hyperprior.start), b.size) for b in blocks])
-        self._scaled = [(at, b) for at, of in enumerate(self._owners) for b in of if b.scaled_by]
-        self._own_size = sum(block.size for block in own)
+        self.reported = np.flatnonzero([b.reported for b in blocks for _ in range(b.size)])
+        self._scaled = [
+            (index, b) for index, of in enumerate(self._owners) for b in of if b.scaled_by
+        ]
+        self._family_size = sum(block.size for block in of_family)
 
     def build(self, theta: Array) -> tuple[Likelihood, tuple[Basis, ...]]:
         values = (
@@ -69,28 +75,31 @@ class Hyperparameters:
             else np.full(len(block.tie), block.hyperprior.start)
             for block, span in self._blocks
         )
-        *of_terms, own = [{block.name: next(values) for block in owner} for owner in self._owners]
-        for at, block in self._scaled:
-            of_terms[at][block.name] *= own[str(block.scaled_by)] ** 2
+        *of_terms, of_family = [
+            {block.name: next(values) for block in owner} for owner in self._owners
+        ]
+        for index, block in self._scaled:
+            of_terms[index][block.name] *= of_family[str(block.scaled_by)] ** 2
         settings = iter(of_terms)
         bases = tuple(
             Basis(tuple(prior.term.with_hyperparameters(next(settings)) for prior in of_latent))
             for of_latent in self._terms
         )
-        parameters = {name: float(value[0]) for name, value in own.items()}
+        parameters = {name: float(value[0]) for name, value in of_family.items()}
         return self._likelihood.with_parameters(parameters), bases
 
     def gather(self, of_terms: list[Gradients], of_likelihood: Array) -> Array:
         """The gradient in θ, from those of each latent's terms and of the likelihood."""
-        own = {
-            name: of_likelihood[at : at + 1] for at, name in enumerate(self._likelihood.parameters)
+        of_family = {
+            name: of_likelihood[index : index + 1]
+            for index, name in enumerate(self._likelihood.parameters)
         }
-        for at, block in self._scaled:
+        for index, block in self._scaled:
             name = str(block.scaled_by)
-            own[name] = own[name] + 2 * of_terms[at][block.name].sum()
+            of_family[name] = of_family[name] + 2 * of_terms[index][block.name].sum()
         pieces = [
             np.bincount(block.tie, gradients[block.name])
-            for owner, gradients in zip(self._owners, [*of_terms, own], strict=True)
+            for owner, gradients in zip(self._owners, [*of_terms, of_family], strict=True)
             for block in owner
             if block.size
         ]
@@ -104,10 +113,14 @@ class Hyperparameters:
                 total += value
         return total, gradient
 
-    def spread(self, rows: int) -> Array:
+    def guess_covariance(self, rows: int) -> Array:
         """A guess at θ's posterior covariance. Every row informs the likelihood's parameters."""
-        pieces = [b.hyperprior.prior.spread(b.size) for b, _ in self._blocks if b.hyperprior.prior]
-        spread = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
-        own = np.arange(len(spread) - self._own_size, len(spread))
-        spread[own, own] = 2 / (rows + 2)
-        return spread
+        pieces = [
+            b.hyperprior.prior.guess_covariance(b.size)
+            for b, _ in self._blocks
+            if b.hyperprior.prior
+        ]
+        covariance = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
+        of_family = np.arange(len(covariance) - self._family_size, len(covariance))
+        covariance[of_family, of_family] = 2 / (rows + 2)
+        return covariance

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from poissa.training.fitting.spec import PRUNED
 from poissa.training.report import effects, models
 from poissa.training.report.blocks import Block, Field, Section, Table
 from poissa.training.report.subject import Subject
 from poissa.training.report.wording import listed, probability, signed, with_error
 from poissa.training.selection.leaderboard import Standing
-
-_PRUNED = ", pruned"
 
 
 def leave_one_out_section(subject: Subject) -> Section:
@@ -37,7 +36,7 @@ def leave_one_out_section(subject: Subject) -> Section:
     entrants = [
         each
         for each in board
-        if not each.name.endswith(_PRUNED) and (each.name != baseline or each is winner)
+        if not each.name.endswith(PRUNED) and (each.name != baseline or each is winner)
     ]
     blocks: list[Block] = [
         f"Each candidate was scored by fast leave-one-out (LOO). The winner is {winner.name}.",
@@ -114,7 +113,7 @@ def pruning_section(subject: Subject) -> Section:
 
 def _cost(board: Sequence[Standing], name: str) -> tuple[float, ...] | None:
     sound = {each.name: each for each in board if each.status == "ok"}
-    whole, pruned = sound.get(name), sound.get(name + _PRUNED)
+    whole, pruned = sound.get(name), sound.get(name + PRUNED)
     if not (whole and pruned):
         return None
     # Standings are paired with the chosen model, so one of the two has to be it.

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from poissa.model.questionnaire import Questionnaire
 from poissa.model.response_kinds import ResponseKind
-from poissa.training.fitting.recipe import Recipe, parse_recipe
-from poissa.training.study import Study
+from poissa.training.fitting.spec import ModelSpec, parse_spec
+from poissa.training.study import FittingSettings, Study
 from poissa.training.study.preset import THESIS_FAMILIES, THESIS_STRUCTURES
 
 DEFAULT_CANDIDATES = (
@@ -20,31 +20,36 @@ DEFAULT_CANDIDATES = (
 )
 
 
-def named_recipes(study: Study) -> list[Recipe]:
+def named_specs(study: Study) -> list[ModelSpec]:
     thesis = [f"{family}/{kind}" for kind in THESIS_STRUCTURES for family in THESIS_FAMILIES]
     names = study.models or (thesis if study.preset else DEFAULT_CANDIDATES)
-    recipes = [parse_recipe(name, study.fitting) for name in names]
-    return list({recipe.name: recipe for recipe in recipes}.values())
+    specs = [parse_spec(name, study.fitting) for name in names]
+    return list({spec.name: spec for spec in specs}.values())
 
 
-def baseline_recipe(study: Study, kind: ResponseKind) -> Recipe:
-    plain: dict[str, str | None] = {
-        "priors": "pooled",
-        "inference": "laplace",
-        "hyperparameters": "map",
-    }
-    plain |= {"dependence": "independent", "coefficients": None}
-    return parse_recipe(f"{kind.baseline_family}/none", study.fitting.model_copy(update=plain))
+def baseline_spec(study: Study, kind: ResponseKind, rivals: list[ModelSpec]) -> ModelSpec:
+    """The model with no predictors and no random effects, whatever the study's priors."""
+    settings = FittingSettings(
+        standardisation=study.fitting.standardisation,
+        warp_skewed=study.fitting.warp_skewed,
+        dependence="independent" if study.random or study.errors else "declared",
+    )
+    baseline = parse_spec(f"{kind.baseline_family}/none", settings)
+    if baseline not in rivals and any(rival.name == baseline.name for rival in rivals):
+        return replace(baseline, name=f"{baseline.name} (baseline)")
+    return baseline
 
 
-def over_groups(recipes: list[Recipe], study: Study, questionnaire: Questionnaire) -> list[Recipe]:
-    """Each recipe with the first group of predictors, the first two, and so on."""
+def over_groups(
+    specs: list[ModelSpec], study: Study, questionnaire: Questionnaire
+) -> list[ModelSpec]:
+    """Each spec with the first group of predictors, the first two, and so on."""
     steps = study.growing_groups([question.group for question in questionnaire.questions])
     if len(steps) <= 2:
-        return recipes
+        return specs
     return [
-        replace(recipe, name=f"{recipe.name} [{' + '.join(groups)}]", questions=(tuple(used),))
-        for recipe in recipes
+        replace(spec, name=f"{spec.name} [{' + '.join(groups)}]", questions=(tuple(used),))
+        for spec in specs
         for groups, used in steps.items()
         if groups
     ]

@@ -10,6 +10,7 @@ from poissa.model.arrays import Array
 from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, count_people
 from poissa.reprs import brief_repr
+from poissa.model.privacy import MIN_PEOPLE, count_people, enough_people
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.identifiers import number_people
 from poissa.training.study.schema import ValidationSettings
@@ -40,19 +41,21 @@ def make_splits(
     elif settings.method == "sites":
         sites = number_people(_column(data, frame, settings))
         fold = rng.permutation(sites.max() + 1)[sites] % settings.folds
-        tests = [fold == at for at in np.unique(fold)]
+        tests = [fold == index for index in np.unique(fold)]
         description = f"{len(tests)} folds of whole {settings.column}"
     else:
-        tests = [rank % settings.folds == at for at in range(min(settings.folds, rank.max() + 1))]
+        tests = [
+            rank % settings.folds == index for index in range(min(settings.folds, rank.max() + 1))
+        ]
         description = f"{len(tests)}-fold cross-validation"
     splits = []
     for test in tests:
         # A later period of the same people is what "latest" is meant to test.
         held = test if settings.method == "latest" else np.isin(data.people, data.people[test])
-        if count_people(data.people[~held]) < MIN_PEOPLE or not test.any():
+        if not enough_people(data.people[~held]) or not test.any():
             raise InputError(f"{description} leaves fewer than {MIN_PEOPLE} people to train on")
         splits.append(Split(np.flatnonzero(~held), np.flatnonzero(test)))
-    if count_people(data.people[np.any(tests, axis=0)]) < MIN_PEOPLE:
+    if not enough_people(data.people[np.any(tests, axis=0)]):
         raise InputError(f"{description} leaves fewer than {MIN_PEOPLE} people to test on")
     return splits, description
 

@@ -40,11 +40,11 @@ class Judge:
 
     def standing(self, trial: Trial, weight: float = 0.0) -> Standing:
         if trial.failure:
-            return Standing(trial.recipe.name, f"failed: {trial.failure}", seconds=trial.seconds)
+            return Standing(trial.spec.name, f"failed: {trial.failure}", seconds=trial.seconds)
         gain = self.comparer.compare(trial.log_density - self.baseline)
         behind = self.comparer.compare(self.chosen - trial.log_density)
         return Standing(
-            name=trial.recipe.name,
+            name=trial.spec.name,
             status="ok",
             cv_mlpd=float(trial.log_density.mean()),
             mse=float(np.mean((trial.mean_days - self.y) ** 2)),

@@ -24,14 +24,14 @@ class PairedComparer:
         rng = np.random.default_rng(seed)
         self._person = np.unique(people, return_inverse=True)[1]
         self._rows = np.bincount(self._person)
-        # Random bundles of people bound the cost, and leave the spread of a mean as it is.
+        # Random bundles of people bound the cost, and leave the variance of a mean as it is.
         self._unit = rng.permutation(len(self._rows)) % _BOOTSTRAP_UNITS
         self._weights = rng.standard_exponential((_BOOTSTRAP_DRAWS, self._unit.max() + 1))
 
     def compare(self, differences: Array) -> Difference:
         """`differences` holds, for each row, one model's score less the other's."""
         totals, mean = np.bincount(self._person, differences), float(differences.mean())
-        spread = np.sum((totals - mean * self._rows) ** 2) * len(totals) / max(len(totals) - 1, 1)
+        squares = np.sum((totals - mean * self._rows) ** 2) * len(totals) / max(len(totals) - 1, 1)
         draws = self._weights @ np.bincount(self._unit, totals)
         p_positive = float(np.mean(np.sign(draws)) + 1) / 2
-        return Difference(mean, float(np.sqrt(spread)) / len(differences), p_positive)
+        return Difference(mean, float(np.sqrt(squares)) / len(differences), p_positive)

@@ -32,8 +32,8 @@ def _greedy_stack(log_densities: Array, max_members: int) -> Array:
     members: list[int] = []
     weights, score = np.zeros(count), -np.inf
     while len(members) < min(max_members, count):
-        others = [at for at in range(count) if at not in members]
-        mixtures = [_mixture_weights(densities, [*members, at]) for at in others]
+        others = [index for index in range(count) if index not in members]
+        mixtures = [_mixture_weights(densities, [*members, index]) for index in others]
         scores = np.log(np.array(mixtures) @ densities).mean(axis=1)
         if scores.max() < score + TIE:
             break
@@ -45,9 +45,9 @@ def _greedy_stack(log_densities: Array, max_members: int) -> Array:
 
 def _mixture_weights(densities: Array, members: list[int]) -> Array:
     """By EM, under a Dirichlet prior that keeps a small table from giving extreme weights."""
-    own, shares = densities[members], np.full(len(members), 1 / len(members))
+    chosen, shares = densities[members], np.full(len(members), 1 / len(members))
     for _ in range(200):
-        claimed = shares * (own @ (1 / (shares @ own))) + _PRIOR_ROWS
+        claimed = shares * (chosen @ (1 / (shares @ chosen))) + _PRIOR_ROWS
         previous, shares = shares, claimed / claimed.sum()
         if np.abs(shares - previous).max() < 1e-4:
             break

@@ -18,7 +18,7 @@ from poissa.training.analysis.variables import fit_candidate
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.fitting.fitter import Fitter
-from poissa.training.fitting.recipe import Recipe
+from poissa.training.fitting.spec import ModelSpec
 from poissa.training.selection.folds import Split
 from poissa.training.selection.pool import TaskPool
 
@@ -26,7 +26,7 @@ from poissa.training.selection.pool import TaskPool
 @brief_repr
 @dataclass(frozen=True)
 class Trial:
-    recipe: Recipe
+    spec: ModelSpec
     failure: str | None
     log_density: Array  # of each held-out row, split after split
     mean_days: Array
@@ -35,51 +35,51 @@ class Trial:
 
 
 def run_trials(
-    recipes: list[Recipe], data: Dataset, splits: list[Split], seed: int, pool: TaskPool
+    specs: list[ModelSpec], data: Dataset, splits: list[Split], seed: int, pool: TaskPool
 ) -> list[Trial]:
     sides = [(data.take(split.train), data.take(split.test)) for split in splits]
     tasks = [
         partial(_run, alike, train, seed, partial(_on_held_out, test))
-        for alike in _sharing_parts(recipes)
+        for alike in _sharing_parts(specs)
         for train, test in sides
     ]
     found = [trial for trials in pool.run(tasks) for trial in trials]
-    return [_joined([t for t in found if t.recipe.name == recipe.name]) for recipe in recipes]
+    return [_joined([t for t in found if t.spec.name == spec.name]) for spec in specs]
 
 
 def run_leave_one_out(
-    recipes: list[Recipe], data: Dataset, seed: int, pool: TaskPool
+    specs: list[ModelSpec], data: Dataset, seed: int, pool: TaskPool
 ) -> list[Trial]:
     """Fast LOO. Its hyperparameters have seen every row, so it flatters flexible models."""
-    tasks = [partial(_run, alike, data, seed, _on_cavities) for alike in _sharing_parts(recipes)]
-    found = {trial.recipe.name: trial for trials in pool.run(tasks) for trial in trials}
-    return [found[recipe.name] for recipe in recipes]
+    tasks = [partial(_run, alike, data, seed, _on_cavities) for alike in _sharing_parts(specs)]
+    found = {trial.spec.name: trial for trials in pool.run(tasks) for trial in trials}
+    return [found[spec.name] for spec in specs]
 
 
-def _sharing_parts(recipes: list[Recipe]) -> list[list[Recipe]]:
+def _sharing_parts(specs: list[ModelSpec]) -> list[list[ModelSpec]]:
     """Groups whose members may have parts in common; the dearest first, to keep workers busy."""
 
-    def key(recipe: Recipe) -> tuple[int, str]:
-        return -recipe.complexity[0], repr((recipe.structure, recipe.settings, recipe.questions))
+    def key(spec: ModelSpec) -> tuple[int, str]:
+        return -spec.complexity[0], repr((spec.structure, spec.settings, spec.questions))
 
-    return [list(alike) for _, alike in groupby(sorted(recipes, key=key), key)]
+    return [list(alike) for _, alike in groupby(sorted(specs, key=key), key)]
 
 
 def _run(
-    recipes: list[Recipe],
+    specs: list[ModelSpec],
     train: Dataset,
     seed: int,
-    judge: Callable[[Fitter, Recipe], tuple[Model, Array]],
+    judge: Callable[[Fitter, ModelSpec], tuple[Model, Array]],
 ) -> list[Trial]:
-    fitter, trials = Fitter(Design(train, recipes[0].settings, seed)), []
+    fitter, trials = Fitter(Design(train, specs[0].settings, seed)), []
     with threadpool_limits(1):
-        for recipe in recipes:
+        for spec in specs:
             # The sampler runs on a thread of its own.
-            clock = time.process_time if recipe.settings.inference == "mcmc" else time.thread_time
+            clock = time.process_time if spec.settings.inference == "mcmc" else time.thread_time
             started, failure, models = clock(), None, []
             log_density = mean_days = np.zeros(0)
             try:
-                model, (log_density, mean_days) = judge(fitter, recipe)
+                model, (log_density, mean_days) = judge(fitter, spec)
                 models.append(model)
                 if not np.isfinite(log_density + mean_days).all():
                     failure = "its forecasts are not finite"
@@ -88,17 +88,17 @@ def _run(
             except Exception as error:  # its text could quote data, and the others must go on
                 failure = f"an unexpected {type(error).__name__}"
             seconds = clock() - started
-            trials.append(Trial(recipe, failure, log_density, mean_days, tuple(models), seconds))
+            trials.append(Trial(spec, failure, log_density, mean_days, tuple(models), seconds))
     return trials
 
 
-def _on_held_out(test: Dataset, fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
-    model = fit_candidate(fitter, recipe).model
+def _on_held_out(test: Dataset, fitter: Fitter, spec: ModelSpec) -> tuple[Model, Array]:
+    model = fit_candidate(fitter, spec).model
     return model, model.log_scores(test.answers, test.y)
 
 
-def _on_cavities(fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
-    fit = fit_candidate(fitter, recipe)
+def _on_cavities(fitter: Fitter, spec: ModelSpec) -> tuple[Model, Array]:
+    fit = fit_candidate(fitter, spec)
     data, (family, latents), scores = fitter.design.data, fitter.leave_one_out(fit), []
     for rows in blocks(len(data), 1000):
         batch = Batch(data.questionnaire, fit.model.encoding, data.answers.take(rows))
@@ -110,7 +110,7 @@ def _on_cavities(fitter: Fitter, recipe: Recipe) -> tuple[Model, Array]:
 
 def _joined(splits: list[Trial]) -> Trial:
     return Trial(
-        splits[0].recipe,
+        splits[0].spec,
         next((trial.failure for trial in splits if trial.failure), None),
         np.concatenate([trial.log_density for trial in splits]),
         np.concatenate([trial.mean_days for trial in splits]),

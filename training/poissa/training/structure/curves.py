@@ -5,7 +5,7 @@ import numpy as np
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.encoding import VALUE
-from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.privacy import MIN_PEOPLE, enough
 from poissa.model.terms import Polynomial, Spline
 from poissa.training.data.design import Design
 from poissa.training.priors.hyperparameters import Block, TermPrior
@@ -20,7 +20,9 @@ def curved_terms(
     name: str, design: Design, inputs: Array, hyperprior: Hyperprior
 ) -> list[TermPrior]:
     questions, encoding = design.data.questionnaire.questions, design.encoding
-    bendable = [questions[at].kind in ("numeric", "ordinal") for at in encoding.question[inputs]]
+    bendable = [
+        questions[index].kind in ("numeric", "ordinal") for index in encoding.question[inputs]
+    ]
     inputs = inputs[np.array(bendable) & (encoding.level[inputs] == VALUE)]
     if not len(inputs):
         return []
@@ -36,12 +38,14 @@ def curved_terms(
         x = design.people_inputs[:, inputs]
         low, high = _ends(x, max(MIN_PEOPLE, len(x) // 50))
         if wanted > DEFAULT_KNOTS:
-            sizes = np.array([_finest(own, wanted) for own in ((x - low) / (high - low)).T])
+            sizes = np.array(
+                [_finest(position, wanted) for position in ((x - low) / (high - low)).T]
+            )
     terms = []
     for size in np.unique(sizes):
-        own = sizes == size
-        tie = np.repeat(np.arange(own.sum()), size)
-        term = CURVES[name](np.ones(len(tie)), inputs[own], low[own], high[own])
+        alike = sizes == size
+        tie = np.repeat(np.arange(alike.sum()), size)
+        term = CURVES[name](np.ones(len(tie)), inputs[alike], low[alike], high[alike])
         terms.append(TermPrior(term, (Block("variance", hyperprior, tie),)))
     return terms
 
@@ -58,6 +62,6 @@ def _finest(position: Array, wanted: int) -> int:
     """The most functions, up to `wanted`, that set no small group of people apart."""
     for count in range(wanted, DEFAULT_KNOTS, -1):
         people = np.bincount(np.rint(np.clip(position, 0, 1) * count).astype(np.intp))
-        if people[people > 0].min() >= MIN_PEOPLE:
+        if enough(people[people > 0].min()):
             return count
     return DEFAULT_KNOTS

@@ -10,7 +10,7 @@ from poissa.model.arrays import Array
 from poissa.model.encoding import VALUE
 from poissa.model.families import Likelihood, Part
 from poissa.model.groups import NO_INPUT
-from poissa.model.privacy import MIN_PEOPLE, count_people, people_per_class
+from poissa.model.privacy import enough, enough_people, people_per_class
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.dependence import Grouping, Places
 from poissa.training.data.design import Design
@@ -38,7 +38,7 @@ def without_exposed_people(part: Part, data: Dataset) -> Part:
     for grouping in data.dependence.groupings:
         groups, kept = _kept_groups(grouping, data, part.rows)
         outside = kept[groups] == 0
-        if kept.any() and 0 < count_people(data.people[part.rows[outside]]) < MIN_PEOPLE:
+        if kept.any() and outside.any() and not enough_people(data.people[part.rows[outside]]):
             rest = replace(part, rows=part.rows[~outside], y=part.y[~outside])
             return without_exposed_people(rest, data)
     return part
@@ -59,7 +59,14 @@ def effect_priors(
     return tuple(
         TermPrior(
             effect,
-            (Block(SHAPE, Hyperprior(prior, np.exp(effect.theta)), np.arange(len(effect.theta))),),
+            (
+                Block(
+                    SHAPE,
+                    Hyperprior(prior, np.exp(effect.theta)),
+                    np.arange(len(effect.theta)),
+                    reported=True,
+                ),
+            ),
             0 if likelihood.spread_name else None,
         )
         for effect, prior in pairs
@@ -75,14 +82,14 @@ def _kept_groups(grouping: Grouping, data: Dataset, rows: Array) -> tuple[Array,
     headcount = people_per_class(groups, people, len(first))
     level = codes[first, grouping.question]
     named = level < len(data.questionnaire.questions[grouping.question].levels) - 1
-    keep = named & (headcount >= MIN_PEOPLE)
+    keep = named & (enough(headcount))
     for values in codes[:, list(grouping.slopes)].T:
         # A slope that rests on the few people who differ from the others describes them.
         order, sizes = np.lexsort((values, groups)), np.bincount(groups)
         median = values[order][np.cumsum(sizes) - sizes + sizes // 2]
         differs = ~np.isnan(values) & (values != median[groups])
         unusual = people_per_class(groups[differs], people[differs], len(first))
-        keep &= (unusual == 0) | (unusual >= MIN_PEOPLE)
+        keep &= (unusual == 0) | (enough(unusual))
     return groups, np.where(keep, level + 1, 0).astype(np.intp)
 
 
@@ -91,11 +98,11 @@ def _random_effect(
 ) -> RandomEffect:
     encoding, questions = design.encoding, design.data.questionnaire.questions
     inputs = np.zeros(len(grouping.slopes), dtype=int)
-    for at, slope in enumerate(grouping.slopes):
+    for index, slope in enumerate(grouping.slopes):
         found = np.flatnonzero((encoding.question == slope) & (encoding.level == VALUE))
         if not len(found):
             raise FitError(f"too few people differ in {questions[slope].name} for a slope on it")
-        inputs[at] = found[0]
+        inputs[index] = found[0]
     shifts = encoding.centre[inputs] / encoding.scale[inputs] * (not grouping.settings.centred)
     groups, kept = _kept_groups(grouping, design.data, rows)
     count, named = (
@@ -130,7 +137,7 @@ def _correlated_errors(places: Places, rows: Array, unit: float) -> CorrelatedEr
         )
     blocks = tuple(starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes))
     distances = tuple(
-        np.sqrt(sum((own[block][..., None] - own[block][:, None]) ** 2 for own in points.T[1:]))
+        np.sqrt(sum((axis[block][..., None] - axis[block][:, None]) ** 2 for axis in points.T[1:]))
         for block in blocks
     )
     longest = max(float(apart.max()) for apart in distances)

@@ -122,8 +122,10 @@ class CorrelatedErrors(Effect):
 
     def pullback(self, adjoints: list[Array]) -> Array:
         gradient = np.zeros(2)
-        for adjoint, own, apart in zip(adjoints, self.covariances, self.distances, strict=True):
-            weighted = adjoint * own
+        for adjoint, covariance, apart in zip(
+            adjoints, self.covariances, self.distances, strict=True
+        ):
+            weighted = adjoint * covariance
             gradient += 2 * weighted.sum(), np.vdot(weighted, apart)
         gradient[1] *= expit(-self.theta[1]) / self.range
         return gradient

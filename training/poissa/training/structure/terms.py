@@ -41,9 +41,9 @@ def build_structure(
         terms += curved_terms(name, design, inputs, of(name))
     for kernel_type in (KERNELS[name] for name in names if name in KERNELS):
         ties = dict.fromkeys(kernel_type.shared, _ONE) | dict.fromkeys(kernel_type.per_input, tie)
-        kernel = kernel_type(**{name: np.ones(len(own)) for name, own in ties.items()})
-        blocks = tuple(Block(name, of(name), own) for name, own in ties.items())
-        terms.append(TermPrior(Process(inputs, kernel, design.points[:, inputs]), blocks))
+        kernel = kernel_type(**{name: np.ones(len(shared)) for name, shared in ties.items()})
+        blocks = tuple(Block(name, of(name), shared) for name, shared in ties.items())
+        terms.append(TermPrior(Process(inputs, kernel, design.inducing_points[:, inputs]), blocks))
     return tuple(terms)
 
 
@@ -65,6 +65,6 @@ def with_spread(
     of_spread = build_structure(names, design, inputs[wanted], settings.priors)
     return tuple(
         replace(prior, latent=latent)
-        for latent, own in enumerate((structure, of_spread))
-        for prior in own
+        for latent, priors in enumerate((structure, of_spread))
+        for prior in priors
     )

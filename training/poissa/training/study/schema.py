@@ -70,9 +70,14 @@ class ValidationSettings(StudySection):
     stack: bool | None = None  # by default, unless the candidates are named
 
     @model_validator(mode="after")
-    def _has_column(self) -> Self:
+    def _suits_method(self) -> Self:
         if (self.method in ("latest", "sites")) != (self.column is not None):
             raise ValueError('the methods "latest" and "sites", and only they, take a column')
+        changed = self.model_dump(exclude_defaults=True)
+        if "holdout_share" in changed and self.method != "holdout":
+            raise ValueError('only the method "holdout" takes holdout_share')
+        if "folds" in changed and self.method in ("holdout", "latest"):
+            raise ValueError(f'the method "{self.method}" has no folds')
         return self
 
 
@@ -117,10 +122,16 @@ class Study(StudySection):
         order = [group for group in (*declared, "") if group in present]
         return {
             tuple(group or "others" for group in order[:count]): [
-                at for at, group in enumerate(present) if group in order[:count]
+                index for index, group in enumerate(present) if group in order[:count]
             ]
             for count in range(len(order) + 1)
         }
+
+    def refuse(self, job: str, *keys: str) -> None:
+        """InputError if the study sets any of these keys, which `job` cannot honour."""
+        changed = self.model_dump(exclude_defaults=True)
+        if key := next((key for key in keys if key in changed), None):
+            raise InputError(f"{key}: {job} cannot use this setting; remove it, or use train")
 
     def updated(self, **settings: Any) -> "Study":
         return make_study(self.model_dump(exclude_unset=True), **settings)
@@ -135,6 +146,14 @@ def read_study(path: Path | str | None, **settings: Any) -> Study:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from None
     return make_study(declared, **settings)
+
+
+def study_from(study: Study | None, **settings: Any) -> Study:
+    """The study of a Python call: `settings` over an optional `Study`."""
+    if study is None:
+        return make_study({}, **settings)
+    require_type(study, Study, "study", "a Study (from Study(...) or read_study)")
+    return study.updated(**settings)
 
 
 def make_study(declared: dict[str, Any], **settings: Any) -> Study:

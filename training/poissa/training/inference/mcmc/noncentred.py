@@ -7,9 +7,10 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 from scipy.linalg import blas
 
-from poissa.model.arrays import Array, row_dots
+from poissa.model.arrays import Array
 from poissa.model.kernels import Gradients
 from poissa.model.terms import JITTER, FiniteTerm, Process, Term
+from poissa.training.inference.features import FitcFeatures, lower_half
 from poissa.training.structure.effects import SHAPE, Effect, RandomEffect
 
 T = TypeVar("T", bound=Term)
@@ -93,28 +94,16 @@ class _SparseProcess(_GaussianProcess):
 
     def __init__(self, term: Process, x: Array) -> None:
         super().__init__(x, term.width + len(x))
-        self._inputs = x[:, term.inputs]
 
     def values(self, term: Process, z: Array) -> tuple[Array, Backward]:
-        cross, of_cross = term.kernel.linearise(self._inputs, term.points)
-        variance, of_variance = term.kernel.linearise_diagonal(self._inputs)
-        features, weights, own = cross @ term.whitening, z[: term.width], z[term.width :]
-        sd = np.sqrt(np.maximum(variance - row_dots(features, features), 0) + JITTER)
+        fitc = FitcFeatures(term, self._x, np.empty((len(self._x), term.width)))
+        weights, residuals, sd = z[: term.width], z[term.width :], np.sqrt(fitc.residual + JITTER)
 
         def backward(gradient: Array) -> tuple[Array, Gradients]:
-            of_residual = gradient * own / (2 * sd)
-            adjoint = gradient[:, None] * weights - 2 * of_residual[:, None] * features
-            inner = _lower_half(-adjoint.T @ features)
-            of_points = term.kernel.linearise(term.points, term.points)[1]
-            pieces = (
-                of_cross(adjoint @ term.whitening.T),
-                of_variance(of_residual),
-                of_points(term.whitening @ inner @ term.whitening.T),
-            )
-            total = {name: np.sum([p[name] for p in pieces if name in p], 0) for name in pieces[0]}
-            return np.concatenate([gradient @ features, gradient * sd]), total
+            of_theta = fitc.pullback(gradient[:, None] * weights, gradient * residuals / (2 * sd))
+            return np.concatenate([gradient @ fitc.features, gradient * sd]), of_theta
 
-        return features @ weights + sd * own, backward
+        return fitc.features @ weights + sd * residuals, backward
 
 
 class _Effects(Noncentred[Effect]):
@@ -132,7 +121,7 @@ class _Effects(Noncentred[Effect]):
                 if len(root) == 1:
                     adjoints.append(_through_cholesky(root[0], pulled.T @ z[block])[None])
                 else:
-                    inner = _lower_half(pulled[:, :, None] * z[block][:, None])
+                    inner = lower_half(pulled[:, :, None] * z[block][:, None])
                     inverse = np.linalg.inv(root)
                     adjoints.append(inverse.mT @ inner @ inverse)
             return of_z, {SHAPE: term.pullback(adjoints)}
@@ -140,7 +129,9 @@ class _Effects(Noncentred[Effect]):
         return (term.values * self._effects(term, roots, z)[term.columns]).sum(axis=0), backward
 
     def entries(self, term: Effect, z: Array) -> Array:
-        return self._effects(term, [np.linalg.cholesky(own) for own in term.covariances], z)
+        return self._effects(
+            term, [np.linalg.cholesky(covariance) for covariance in term.covariances], z
+        )
 
     def log_scales(self, term: Effect) -> Array:
         return np.resize(term.theta[: len(term.units)], self.size)
@@ -158,7 +149,7 @@ class _Effects(Noncentred[Effect]):
         return effects
 
 
-def source_of(term: Term, x: Array, exact: bool) -> Noncentred[Term]:
+def noncentred(term: Term, x: Array, exact: bool) -> Noncentred[Term]:
     if isinstance(term, Process):
         return (_ExactProcess if exact else _SparseProcess)(term, x)  # type: ignore[return-value]
     return _Effects(term) if isinstance(term, Effect) else _Finite(term, x)  # type: ignore[return-value, arg-type]
@@ -170,14 +161,8 @@ def _times(matrices: Array, vectors: Array) -> Array:
     return np.asarray((matrices @ vectors[..., None])[..., 0])
 
 
-def _lower_half(matrices: Array) -> Array:
-    """The symmetric matrices with half of these ones' lower triangles."""
-    size = matrices.shape[-1]
-    return np.asarray(np.where(np.tri(size, dtype=bool), matrices, matrices.mT) / 2)
-
-
 def _through_cholesky(root: Array, pulled: Array) -> Array:
     """The adjoint of L Lᵀ, given Lᵀ times the adjoint of L (Murray 2016)."""
     upper = root.T
-    left = blas.dtrsm(1.0, upper, _lower_half(pulled))
+    left = blas.dtrsm(1.0, upper, lower_half(pulled))
     return np.asarray(blas.dtrsm(1.0, upper, left, side=1, trans_a=1, overwrite_b=True))

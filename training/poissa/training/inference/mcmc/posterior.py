@@ -8,7 +8,7 @@ from poissa.errors import FitError
 from poissa.model.arrays import Array
 from poissa.model.component import Component
 from poissa.model.terms import Basis, FiniteTerm, Process, consecutive_spans
-from poissa.training.inference.evidence import HyperparameterPosterior, State
+from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
 from poissa.training.inference.joint import Joint
 from poissa.training.inference.mcmc.sampler import Diagnostics, run_chains
 from poissa.training.inference.mcmc.targets import Collapsed, Full, Target
@@ -30,9 +30,9 @@ class Sample:
 
 
 def sample_posterior(
-    evidence: HyperparameterPosterior,
+    hyperposterior: HyperparameterPosterior,
     mode: State,
-    spread: Array,
+    theta_covariance: Array,
     settings: SamplerSettings,
     rng: np.random.Generator,
     *,
@@ -40,15 +40,15 @@ def sample_posterior(
     prior: Jeffreys | None = None,
 ) -> Sample:
     """FitError unless the chains mix."""
-    count, reach = len(mode.theta), np.minimum(np.sqrt(spread.diagonal()), 0.5)
-    third = mode.likelihood.jet(evidence.engine.y, mode.posterior.mean).third
+    count, reach = len(mode.theta), np.minimum(np.sqrt(theta_covariance.diagonal()), 0.5)
+    third = mode.likelihood.jet(hyperposterior.engine.y, mode.posterior.mean).third
     target: Target = (
-        Collapsed(evidence, mode, reach)
+        Collapsed(hyperposterior, mode, reach)
         if count and not third.any() and not prior
-        else Full(evidence, mode, reach, exact, prior)
+        else Full(hyperposterior, mode, reach, exact, prior)
     )
     for _ in range(settings.doublings + 1):
-        sample = _run(target, evidence, mode, settings, rng)
+        sample = _run(target, hyperposterior, mode, settings, rng)
         if not sample.diagnostics.problem:
             return sample
         longer = {"warmup": 2 * settings.warmup, "draws": 2 * settings.draws}
@@ -59,7 +59,7 @@ def sample_posterior(
 
 def _run(
     target: Target,
-    evidence: HyperparameterPosterior,
+    hyperposterior: HyperparameterPosterior,
     mode: State,
     settings: SamplerSettings,
     rng: np.random.Generator,
@@ -70,16 +70,16 @@ def _run(
 
     # Each component takes the draws of similar θ, and is the Gaussian with their moments.
     components, weights, watched = [], [], None
-    width, rows = sum(basis.width for basis in mode.bases), rng.permutation(len(evidence.x))
+    width, rows = sum(basis.width for basis in mode.bases), rng.permutation(len(hyperposterior.x))
     for members in _slices(theta, settings.components if count else 1, rng):
-        likelihood, bases = evidence.space.build(theta[members].mean(axis=0))
-        rebasing = _Rebasing(bases, evidence.x[rows[:_FITTED_ROWS]])
+        likelihood, bases = hyperposterior.space.build(theta[members].mean(axis=0))
+        rebasing = _Rebasing(bases, hyperposterior.x[rows[:_FITTED_ROWS]])
         draws = np.array([target.joint(position, rng) for position in positions[members]])
         if watched is None:
             watched = np.empty((len(theta), min(draws.shape[1], width + _WATCHED_EFFECTS)))
         watched[members] = draws[:, : watched.shape[1]]
-        for draw, own in zip(draws, theta[members], strict=True):
-            rebasing.move(draw, evidence.space.build(own)[1])
+        for draw, theta_draw in zip(draws, theta[members], strict=True):
+            rebasing.move(draw, hyperposterior.space.build(theta_draw)[1])
         components.append(stored_component(likelihood, bases, Joint.of_draws(draws)))
         weights.append(draws[:, :width].copy())
     assert watched is not None
@@ -95,7 +95,7 @@ def _slices(theta: Array, count: int, rng: np.random.Generator) -> list[Array]:
     standard = (theta - theta.mean(axis=0)) / (theta.std(axis=0) + 1e-12)
     widest = np.linalg.eigh(standard.T @ standard)[1][:, -1]
     slices = np.array_split(np.argsort(standard @ widest), count)
-    return [slices[at] for at in rng.permutation(count)]
+    return [slices[index] for index in rng.permutation(count)]
 
 
 class _Rebasing:
@@ -108,19 +108,19 @@ class _Rebasing:
         self._x, self._terms = x, [term for basis in bases for term in basis.terms]
         self._spans = consecutive_spans([term.width for term in self._terms])
         self._fits = {}
-        for at, term in enumerate(self._terms):
+        for index, term in enumerate(self._terms):
             if isinstance(term, Process):
                 features = term.features(x)
                 gram = features.T @ features
                 gram += _RIDGE * gram.trace() / len(gram) * np.eye(len(gram))
-                self._fits[at] = features, np.linalg.solve(gram, features.T)
+                self._fits[index] = features, np.linalg.solve(gram, features.T)
 
     def move(self, joint: Array, bases: tuple[Basis, ...]) -> None:
         """In place, from `bases` to these."""
         terms = (term for basis in bases for term in basis.terms)
-        for at, (old, new, span) in enumerate(zip(terms, self._terms, self._spans, strict=True)):
+        for index, (old, new, span) in enumerate(zip(terms, self._terms, self._spans, strict=True)):
             if isinstance(old, FiniteTerm) and isinstance(new, FiniteTerm):
                 joint[span] *= np.sqrt(old.variance / new.variance)
-            elif at in self._fits:
-                features, fit = self._fits[at]
+            elif index in self._fits:
+                features, fit = self._fits[index]
                 joint[span] += fit @ ((old.features(self._x) - features) @ joint[span])

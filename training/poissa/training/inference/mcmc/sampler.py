@@ -28,10 +28,12 @@ class Diagnostics:
 
     @classmethod
     def of(cls, traces: Array, divergences: int) -> "Diagnostics":
-        """Of (chains, draws, figures). Their spreads must agree too (Vehtari et al. 2021)."""
+        """Of (chains, draws, figures). Their scales must agree too (Vehtari et al. 2021)."""
         figures = traces.transpose(2, 0, 1)
         folded = np.abs(figures - np.median(figures, axis=(1, 2), keepdims=True))
-        bulk, tails = (np.array([r_hat_and_size(t) for t in own]) for own in (figures, folded))
+        bulk, tails = (
+            np.array([r_hat_and_size(t) for t in series]) for series in (figures, folded)
+        )
         r_hat, size = np.max([bulk[:, 0], tails[:, 0]]), bulk[:, 1].min()
         return cls(figures[0].size, float(r_hat), float(size), divergences)
 

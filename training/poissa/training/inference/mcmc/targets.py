@@ -7,8 +7,8 @@ import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.model.terms import Basis, Term, consecutive_spans
-from poissa.training.inference.evidence import HyperparameterPosterior, State
-from poissa.training.inference.mcmc.noncentred import Noncentred, source_of
+from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
+from poissa.training.inference.mcmc.noncentred import Noncentred, noncentred
 from poissa.training.inference.mixed import MixedFactor
 from poissa.training.priors.jeffreys import Jeffreys
 from poissa.training.structure.effects import Effect
@@ -30,15 +30,20 @@ class Target(ABC):
 class Collapsed(Target):
     """Where the log likelihood is quadratic the evidence is exact, and only θ needs a sampler."""
 
-    def __init__(self, evidence: HyperparameterPosterior, mode: State, reach: Array) -> None:
-        self._evidence, self._mode, self.centre, self.reach = evidence, mode, mode.theta, reach
+    def __init__(self, hyperposterior: HyperparameterPosterior, mode: State, reach: Array) -> None:
+        self._hyperposterior, self._mode, self.centre, self.reach = (
+            hyperposterior,
+            mode,
+            mode.theta,
+            reach,
+        )
 
     def log_density(self, position: Array) -> tuple[float, Array]:
-        state = self._evidence.at(position, self._mode.posterior)
-        return state.value, self._evidence.gradient(state)
+        state = self._hyperposterior.at(position, self._mode.posterior)
+        return state.value, self._hyperposterior.gradient(state)
 
     def joint(self, position: Array, rng: np.random.Generator) -> Array:
-        posterior = self._evidence.at(position, self._mode.posterior).posterior
+        posterior = self._hyperposterior.at(position, self._mode.posterior).posterior
         if isinstance(posterior.factor, MixedFactor):
             return posterior.factor.draw(posterior.a, rng)
         mean, covariance = posterior.factor.weights(posterior.a)
@@ -55,21 +60,21 @@ class Full(Target):
 
     def __init__(
         self,
-        evidence: HyperparameterPosterior,
+        hyperposterior: HyperparameterPosterior,
         mode: State,
         reach: Array,
         exact: bool,
         prior: Jeffreys | None,
     ) -> None:
-        self._space, self._engine, self._prior = evidence.space, evidence.engine, prior
-        self._sources = [source_of(term, evidence.x, exact) for _, term in _terms(mode.bases)]
-        self._spans = consecutive_spans([source.size for source in self._sources])
+        self._space, self._engine, self._prior = hyperposterior.space, hyperposterior.engine, prior
+        self._forms = [noncentred(term, hyperposterior.x, exact) for _, term in _terms(mode.bases)]
+        self._spans = consecutive_spans([form.size for form in self._forms])
         self._mode, posterior, z, information = mode.theta, mode.posterior, [], []
-        for latent, term, source, _ in self._each(mode.bases):
+        for latent, term, form, _ in self._each(mode.bases):
             # At the mode, z is the likelihood's gradient in z.
-            z.append(source.values(term, np.zeros(source.size))[1](posterior.a[latent])[0])
+            z.append(form.values(term, np.zeros(form.size))[1](posterior.a[latent])[0])
             curvature = np.maximum(posterior.factor.curvature[latent, latent], 0)
-            information.append(source.information(term, curvature))
+            information.append(form.information(term, curvature))
         own_share = 1 / (1 + np.concatenate(information))
         # Log sds are linear in θ.
         steps = np.eye(len(mode.theta))
@@ -82,8 +87,8 @@ class Full(Target):
         theta, z, log_ratio = self._split(position)
         likelihood, bases = self._space.build(theta)
         f, backwards = self._engine.offset.copy(), []
-        for latent, term, source, span in self._each(bases):
-            values, backward = source.values(term, z[span])
+        for latent, term, form, span in self._each(bases):
+            values, backward = form.values(term, z[span])
             f[latent] += values
             backwards.append((latent, backward))
         jet = likelihood.jet(self._engine.y, f, parameters=True)
@@ -91,9 +96,11 @@ class Full(Target):
         value += jet.value.sum() - z @ z / 2 + log_ratio.sum()
         of_f = jet.first[: len(f)]
         if self._prior:
-            own, gradient = self._prior.log_density(f[0])
-            value, of_f = value + own, of_f + gradient
-        pieces, of_terms = zip(*(backward(of_f[at]) for at, backward in backwards), strict=True)
+            log_prior, gradient = self._prior.log_density(f[0])
+            value, of_f = value + log_prior, of_f + gradient
+        pieces, of_terms = zip(
+            *(backward(of_f[index]) for index, backward in backwards), strict=True
+        )
         of_z = np.concatenate(pieces) - z
         of_theta += self._space.gather(list(of_terms), jet.first[len(f) :].sum(axis=1))
         of_theta -= self._centring @ (of_z * z + 1)
@@ -104,7 +111,7 @@ class Full(Target):
         each = sorted(
             self._each(self._space.build(theta)[1]), key=lambda e: isinstance(e[1], Effect)
         )
-        return np.concatenate([source.entries(term, z[span]) for _, term, source, span in each])
+        return np.concatenate([form.entries(term, z[span]) for _, term, form, span in each])
 
     def _split(self, position: Array) -> tuple[Array, Array, Array]:
         theta, moved = position[: len(self._mode)], position[len(self._mode) :]
@@ -113,13 +120,13 @@ class Full(Target):
 
     def _log_scales(self, theta: Array) -> Array:
         each = self._each(self._space.build(theta)[1])
-        return np.concatenate([source.log_scales(term) for _, term, source, _ in each])
+        return np.concatenate([form.log_scales(term) for _, term, form, _ in each])
 
     def _each(
         self, bases: tuple[Basis, ...]
     ) -> Iterator[tuple[int, Term, Noncentred[Term], slice]]:
-        for own, source, span in zip(_terms(bases), self._sources, self._spans, strict=True):
-            yield *own, source, span
+        for pair, form, span in zip(_terms(bases), self._forms, self._spans, strict=True):
+            yield *pair, form, span
 
 
 def _terms(bases: tuple[Basis, ...]) -> list[tuple[int, Term]]:

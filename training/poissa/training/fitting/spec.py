@@ -5,12 +5,13 @@ from typing import get_args
 
 from poissa.errors import InputError
 from poissa.model.families import FAMILIES, Family
-from poissa.training.inference.evidence import ENGINES
+from poissa.training.inference.hyperposterior import ENGINES
 from poissa.training.structure.terms import STRUCTURES
 from poissa.training.study import FittingSettings
 from poissa.training.study.fitting import CoefficientPrior, PriorSet
 
 DIRICHLET = "dp"  # named like a structure, but a mixture with a sampler of its own
+PRUNED = ", pruned"  # ends the name of a pruned refit
 _STRUCTURES = (*STRUCTURES, DIRICHLET)
 _SETTING_OF_OPTION = (
     dict.fromkeys(get_args(PriorSet), "priors")
@@ -22,7 +23,7 @@ _SETTING_OF_OPTION = (
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     name: str
     family_name: str
     structure: tuple[str, ...]  # summed
@@ -47,7 +48,7 @@ class Recipe:
         )
 
 
-def parse_recipe(name: str, settings: FittingSettings) -> Recipe:
+def parse_spec(name: str, settings: FittingSettings) -> ModelSpec:
     name = name.strip().lower()
     model, *options = name.split(":")
     family, _, structure = model.partition("/")
@@ -64,5 +65,8 @@ def parse_recipe(name: str, settings: FittingSettings) -> Recipe:
             )
     if DIRICHLET in terms and name != f"poisson/{DIRICHLET}":
         raise InputError(f"model {name}: the Dirichlet process comes only as poisson/{DIRICHLET}")
-    chosen = {_SETTING_OF_OPTION[option]: option for option in options}
-    return Recipe(name, family, terms, settings.model_copy(update=chosen))
+    chosen: dict[str, str] = {}
+    for option in options:
+        if (rival := chosen.setdefault(_SETTING_OF_OPTION[option], option)) != option:
+            raise InputError(f"model {name}: :{rival} and :{option} exclude each other; keep one")
+    return ModelSpec(name, family, terms, settings.model_copy(update=chosen))

@@ -20,7 +20,7 @@ Engine: TypeAlias = Laplace | ExpectationPropagation
 ENGINES: dict[str, type[Engine]] = {"laplace": Laplace, "ep": ExpectationPropagation}
 
 
-@dataclass(frozen=True)
+@dataclass
 class State:
     """The fit at one value of the hyperparameters."""
 
@@ -30,6 +30,7 @@ class State:
     bases: tuple[Basis, ...]
     prior: Covariance
     posterior: Posterior
+    gradient: Array | None = None  # of `value`, once it has been asked for
 
 
 @brief_repr
@@ -53,5 +54,7 @@ class HyperparameterPosterior:
         return State(theta, value, likelihood, bases, prior, posterior)
 
     def gradient(self, state: State) -> Array:
-        gradients = self.engine.gradients(state.likelihood, state.prior, state.posterior)
-        return np.asarray(self.space.gather(*gradients) + self.space.log_prior(state.theta)[1])
+        if state.gradient is None:
+            gradients = self.engine.gradients(state.likelihood, state.prior, state.posterior)
+            state.gradient = self.space.gather(*gradients) + self.space.log_prior(state.theta)[1]
+        return np.asarray(state.gradient)

@@ -27,7 +27,9 @@ class HeldOut:
     baseline: Model
 
 
-class Contest:
+class Choice:
+    """The candidate or stack that wins, and a nested estimate of how well winners forecast."""
+
     def __init__(
         self,
         trials: list[Trial],
@@ -38,17 +40,17 @@ class Contest:
         also_listed: Sequence[Trial] = (),
     ) -> None:
         self._listed, self._baseline, self._data = (*trials, *also_listed), baseline, data
-        self._sound = sorted(
-            (t for t in trials if not t.failure), key=lambda t: t.recipe.complexity
-        )
+        self._sound = sorted((t for t in trials if not t.failure), key=lambda t: t.spec.complexity)
         if not self._sound or baseline.failure:
             causes = dict.fromkeys(t.failure for t in (*trials, baseline) if t.failure)
             raise FitError(f"no candidate could be fitted: {'; '.join(causes)}")
         self.rows = np.concatenate([split.test for split in splits])
         self._scores = np.array([trial.log_density for trial in self._sound])
-        plain = sum(trial.recipe.structure == ("none",) for trial in self._sound)
+        plain = sum(trial.spec.structure == ("none",) for trial in self._sound)
         weights = choose(self._scores, max_members, plain)
-        self.members = [(self._sound[at], float(weights[at])) for at in np.flatnonzero(weights)]
+        self.members = [
+            (self._sound[index], float(weights[index])) for index in np.flatnonzero(weights)
+        ]
 
         # Each group of held-out rows is scored by the choice that the other groups make.
         sizes = [len(split.test) for split in splits]
@@ -56,8 +58,8 @@ class Contest:
         people = np.unique(data.people[self.rows], return_inverse=True)[1]
         self._group = self._split if len(splits) > 1 else people % 5
         self._choices = [
-            choose(self._scores[:, self._group != at], max_members, plain)
-            for at in np.unique(self._group)
+            choose(self._scores[:, self._group != index], max_members, plain)
+            for index in np.unique(self._group)
         ]
 
     def chosen(self, name: str) -> Trial:
@@ -66,14 +68,14 @@ class Contest:
         means = np.array([trial.mean_days for trial in self._sound])
         return replace(
             self.members[0][0],
-            recipe=replace(self.members[0][0].recipe, name=name),
+            spec=replace(self.members[0][0].spec, name=name),
             log_density=np.log((weights * np.exp(self._scores)).sum(axis=0)),
             mean_days=(weights * means).sum(axis=0),
             seconds=sum(trial.seconds for trial, _ in self.members),
         )
 
     def standings(self, name: str) -> tuple[Standing, tuple[Standing, ...]]:
-        """The procedure's own standing, and every candidate's. A stack is listed among them."""
+        """The standing of the whole procedure, and the leaderboard, which lists a stack too."""
         procedure, stacked = self.chosen(name), len(self.members) > 1
         judge = Judge(
             self._data.y[self.rows],
@@ -81,18 +83,18 @@ class Contest:
             self._baseline.log_density,
             (procedure if stacked else self.members[0][0]).log_density,
         )
-        weight = {trial.recipe.name: weight for trial, weight in self.members}
-        entrants = {trial.recipe.name: trial for trial in (self._baseline, *self._listed)}
+        weight = {trial.spec.name: weight for trial, weight in self.members}
+        entrants = {trial.spec.name: trial for trial in (self._baseline, *self._listed)}
         standings = [judge.standing(trial, weight.get(key, 0.0)) for key, trial in entrants.items()]
-        own = judge.standing(procedure)
-        return own, ranked([own, *standings] if stacked else standings)
+        standing = judge.standing(procedure)
+        return standing, ranked([standing, *standings] if stacked else standings)
 
     def held_out(self) -> tuple[HeldOut, ...]:
         pieces = []
         for group, weights in enumerate(self._choices):
             rows: Array = np.flatnonzero(self._group == group)
             split, members = self._split[rows[0]], np.flatnonzero(weights)
-            model = stack([self._sound[at].models[split] for at in members], weights[members])
+            model = stack([self._sound[index].models[split] for index in members], weights[members])
             data = self._data.take(self.rows[rows])
             # Numbered as in the whole table, so that the pieces can be counted together.
             data = replace(data, people=self._data.people[self.rows[rows]])

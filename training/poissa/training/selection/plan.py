@@ -1,0 +1,60 @@
+"""All that `train` settles before its first fit: the data, the candidates and the folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from poissa.training.data.dataset import Dataset
+from poissa.training.data.design import Design
+from poissa.training.data.encode import encoding_notes
+from poissa.training.fitting.applicability import refuse_idle_settings
+from poissa.training.fitting.spec import ModelSpec
+from poissa.training.fitting.training_data import dataset_for
+from poissa.training.selection import candidates
+from poissa.training.selection.folds import Split, make_splits
+from poissa.training.selection.stacking import MAX_MEMBERS
+from poissa.training.study import Study, with_preset
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study  # with its preset applied
+    design: Design  # of all usable rows
+    data: Dataset  # those rows, with every note for the analyst
+    specs: list[ModelSpec]
+    baseline: ModelSpec
+    sample: Dataset  # the rows that candidates are compared on: all, unless they are very many
+    splits: list[Split]  # of the sample
+    method: str  # the splits in words
+
+    @property
+    def max_members(self) -> int:
+        """Of the chosen model. By default, candidates that the analyst names are not stacked."""
+        study, stacked = self.study, self.study.validation.stack
+        if stacked is None:
+            stacked = not (study.models or study.prune or study.validation.method == "loo")
+        return MAX_MEMBERS if stacked else 1
+
+    @property
+    def baseline_competes(self) -> bool:
+        """The baseline may win by default; when the analyst names models, one of them does."""
+        return self.baseline in self.specs or not (self.study.models or self.study.preset)
+
+
+def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
+    """InputError for anything in the table or the study that would stop training."""
+    study = with_preset(declared)
+    specs = candidates.named_specs(study)
+    refuse_idle_settings(declared.fitting, specs)
+    data = dataset_for(frame, study, specs)
+    if study.preset:
+        specs = candidates.over_groups(specs, study, data.questionnaire)
+    sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
+    splits, method = make_splits(sample, frame, study.validation, study.seed)
+    design = Design(data, study.fitting, study.seed)
+    with threadpool_limits(1):
+        data = replace(data, notes=data.notes + encoding_notes(data, design.encoding))
+    baseline = candidates.baseline_spec(study, data.kind, specs)
+    return Plan(study, design, data, specs, baseline, sample, splits, method)
