@@ -19,12 +19,8 @@ from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.encoding import Encoding, MissingValues, missing_values
 from poissa.model.forecast import Forecasts, Request
-from poissa.model.privacy import MIN_PEOPLE
-from poissa.model.questionnaire import Questionnaire
-from poissa.model.encoding import MissingValues, missing_values
-from poissa.model.forecast import Request
-from poissa.model.model import Model
 from poissa.model.privacy import MIN_PEOPLE, enough
+from poissa.model.questionnaire import Questionnaire
 
 TEAM_QUANTILES = (0.05, 0.5, 0.95)
 DRAWS = 4000

@@ -20,7 +20,6 @@ from poissa.training.dirichlet.posterior import counts_of, prior_of, sample_post
 from poissa.training.dirichlet.regression import parametric_draws
 from poissa.training.study import Study
 from poissa.training.study.schema import require_study
-from poissa.training.study import Study, study_from
 
 PLOTTED_ROWS = 300
 _LARGEST_COUNT = 10**9  # counts here need not be days, and no forecast table is made of them

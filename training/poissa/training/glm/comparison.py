@@ -12,9 +12,8 @@ from poissa.model.privacy import MIN_PEOPLE, count_people
 from poissa.training.glm.fitter import GlmFitter
 from poissa.training.glm.matrix import ModelMatrix, model_matrix
 from poissa.training.glm.results import INTERCEPT, Finding, GlmFit, GlmTable
-from poissa.training.study import Study, make_study
-from poissa.training.study.schema import require_study
 from poissa.training.study import Study, study_from
+from poissa.training.study.schema import require_study
 
 COUNT_FAMILIES = ("poisson", "negbin", "hurdle-poisson", "hurdle-negbin", "zip", "zinb")
 # A study file that is shared with `train` may hold these.

@@ -8,9 +8,8 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.observed import refuse_rows, require_column
-from poissa.model.privacy import MIN_PEOPLE, count_people
-from poissa.reprs import brief_repr
 from poissa.model.privacy import MIN_PEOPLE, count_people, enough_people
+from poissa.reprs import brief_repr
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.identifiers import number_people
 from poissa.training.study.schema import ValidationSettings

@@ -152,7 +152,7 @@ def study_from(study: Study | None, **settings: Any) -> Study:
     """The study of a Python call: `settings` over an optional `Study`."""
     if study is None:
         return make_study({}, **settings)
-    require_type(study, Study, "study", "a Study (from Study(...) or read_study)")
+    require_study(study)
     return study.updated(**settings)
 
 

@@ -9,6 +9,7 @@ from poissa.model.arrays import Array
 from poissa.model.component import Component
 from poissa.model.terms import Basis, FiniteTerm, Process, consecutive_spans
 from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
+from poissa.training.inference.integrate import strata
 from poissa.training.inference.joint import Joint
 from poissa.training.inference.mcmc.sampler import Diagnostics, run_chains
 from poissa.training.inference.mcmc.targets import Collapsed, Full, Target
@@ -71,7 +72,7 @@ def _run(
     # Each component takes the draws of similar θ, and is the Gaussian with their moments.
     components, weights, watched = [], [], None
     width, rows = sum(basis.width for basis in mode.bases), rng.permutation(len(hyperposterior.x))
-    for members in _slices(theta, settings.components if count else 1, rng):
+    for members in strata(theta, settings.components if count else 1, rng):
         likelihood, bases = hyperposterior.space.build(theta[members].mean(axis=0))
         rebasing = _Rebasing(bases, hyperposterior.x[rows[:_FITTED_ROWS]])
         draws = np.array([target.joint(position, rng) for position in positions[members]])
@@ -85,17 +86,6 @@ def _run(
     assert watched is not None
     traces = np.hstack([theta, watched]).reshape(*chains.shape[:2], -1)
     return Sample(tuple(components), theta, tuple(weights), Diagnostics.of(traces, divergences))
-
-
-def _slices(theta: Array, count: int, rng: np.random.Generator) -> list[Array]:
-    """Equal shares of the draws along θ's widest direction. They come in random order, because
-    the components of a family's independent parts are paired by position."""
-    if count == 1:
-        return [np.arange(len(theta))]
-    standard = (theta - theta.mean(axis=0)) / (theta.std(axis=0) + 1e-12)
-    widest = np.linalg.eigh(standard.T @ standard)[1][:, -1]
-    slices = np.array_split(np.argsort(standard @ widest), count)
-    return [slices[index] for index in rng.permutation(count)]
 
 
 class _Rebasing:
