@@ -32,5 +32,5 @@ def test_the_readme_lists_every_page():
 
 def test_the_python_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    run_how_to("../cli.md", "Python")
+    run_how_to("../python.md")
     assert "cv_mlpd" in capsys.readouterr().out

@@ -32,7 +32,7 @@ SETTINGS = {"response": "absence_days", "id": "employee_id"}
 DOCUMENTED = [
     *(Model.predict, Model.predict_team, Model.summary, Model.estimates_frame, save_model),
     *(AbsenceRegressor, Training.leaderboard_frame, simulate_cohort, fit_glms, evaluate),
-    *(write_report, write_evaluation, Registry.register),
+    *(write_report, write_evaluation, Registry.register, Client.predict, Client.predict_group),
 ]
 
 
@@ -58,10 +58,12 @@ def client(model, tmp_path_factory):
 
 
 @pytest.mark.parametrize("call", DOCUMENTED, ids=lambda call: call.__qualname__)
-def test_a_call_documents_its_parameters_and_its_example_runs(call, cohort, model, training):
+def test_a_call_documents_its_parameters_and_its_example_runs(
+    call, cohort, model, training, client
+):
     for parameter in set(inspect.signature(call).parameters) - {"self"}:
         assert f"{parameter}: " in call.__doc__ or f"`{parameter}`" in call.__doc__
-    names = globals() | {"frame": cohort, "model": model, "training": training}
+    names = globals() | {"frame": cohort, "model": model, "training": training, "client": client}
     example = doctest.DocTestParser().get_doctest(call.__doc__, names, call.__name__, None, 0)
     outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
     assert outcome.attempted and not outcome.failed

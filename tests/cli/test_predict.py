@@ -154,3 +154,9 @@ def test_asking_a_server_imports_no_model_code(server):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "poissa.client" in imported
     assert not imported & {"mlflow", "scipy", "poissa.model", "poissa.training", "poissa.server"}
+
+
+def test_a_group_column_named_like_a_figure_gets_a_suffix(table):
+    table.assign(members="north").to_csv("in.csv", index=False)
+    assert run("predict", "in.csv", "--out", "out.csv", "--by", "members") == 0
+    assert pd.read_csv("out.csv").loc[0, ["members_id", "members"]].tolist() == ["north", 89]

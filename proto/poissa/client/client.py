@@ -97,6 +97,10 @@ class Client:
             quantiles: The levels of the quantiles of days.
             thresholds: For each k, add the chance of k days or more.
             observed_days: One for each row, NaN where unknown, for the server's metrics.
+
+        Example:
+            >>> client.predict(frame).attrs["model_version"]
+            1
         """
         require_frame(frame)
         options = _options(effects, pmf, quantiles, thresholds)
@@ -138,6 +142,10 @@ class Client:
             frame: A row for each member. Fewer than ten raise SmallGroupError.
             quantiles: The levels of the quantiles of total days.
             thresholds: For each k, count the members expected to have k days or more.
+
+        Example:
+            >>> client.predict_group(frame.head(40)).members
+            40
         """
         require_frame(frame)
         options = _options(False, False, quantiles, thresholds)
