@@ -37,7 +37,7 @@ def check(
     header_row: HeaderRow = None,
     sheet: Sheet = None,
 ) -> None:
-    """Report types, gaps, duplicates, suspicious codes and whatever would stop training."""
+    """Report types, missing values, duplicates, suspicious codes and what would stop training."""
     from poissa.training import read_study
     from poissa.training.checking.table import TableCheck, check_table
 

@@ -109,11 +109,11 @@ def _print_tables(found: "Evaluation", name: str, rival: str) -> None:
             results.print(block)
             continue
         table, cells = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=0), block.cells()
-        for at, field in enumerate(block.fields):
+        for position, field in enumerate(block.fields):
             # Headings wrap, and only between words, so that ten columns fit a terminal.
             crowded = len(block.fields) > _ROOMY_COLUMNS
             words = field.heading.split() if crowded else [field.heading]
-            width = max(map(len, [*words, *(row[at] for row in cells)]))
+            width = max(map(len, [*words, *(row[position] for row in cells)]))
             if crowded:
                 width = min(width, _CROWDED_WIDTH)
             justify: JustifyMethod = "right" if field.numeric else "left"

@@ -152,7 +152,7 @@ def _print(table: "GlmTable") -> None:
 
 
 def _increments(table: "GlmTable") -> Table:
-    """Kahilakoski (2011), Table 3."""
+    """A table of AIC as predictor groups are added, as in Kahilakoski (2011), Table 3."""
     sets = list(dict.fromkeys(fit.groups or () for fit in table.increments))
     headers = [f"+ {groups[-1]}" if groups else "none" for groups in sets]
     shown = _table("AIC as predictor groups are added", "family", *headers)

@@ -23,11 +23,10 @@ def print_training(training: "Training") -> None:
         title = f"Leave-one-out, hyperparameters fitted on all rows (best of {len(loo)})"
         _print_standings(title, [*loo[:_LOO_ROWS_SHOWN], *failed])
     _print_standings(f"{validation.method}, everything refitted", training.leaderboard)
-    gain = validation.cv_mlpd - validation.baseline_mlpd
     results.print(
         f"Chosen: {training.model.name}\n"
-        f"Held-out MLPD {validation.cv_mlpd:.3f}, the choosing included: {gain:+.3f} "
-        f"± {validation.gain_se:.3f} over no predictors. Higher is better.",
+        f"Held-out MLPD {validation.cv_mlpd:.3f}, allowing for model selection: "
+        f"{validation.gain:+.3f} ± {validation.gain_se:.3f} over no predictors. Higher is better.",
         soft_wrap=True,
     )
 

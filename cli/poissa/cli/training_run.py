@@ -70,7 +70,7 @@ def train_and_register(
 def train_and_report(
     frame: pd.DataFrame, study: Study, folder: Path, *, workers: int | None, scheduler: str | None
 ) -> tuple[Training, Path]:
-    """For a continuous response, whose model is never registered."""
+    """Train a model of a continuous response, and write its report in place of registering."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: already exists; give --out a new or empty folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ _HISTORY_LENGTH = 200
 
 
 class Aliases:
-    """As read at one moment. Each change is ordered so that stopping halfway does no harm."""
+    """A model's aliases as read at one moment. A change that stops halfway does no harm."""
 
     def __init__(self, client: "MlflowClient", name: str) -> None:
         self._client, self._name = client, name
@@ -24,7 +24,7 @@ class Aliases:
             self._history.append(self.champion)  # the alias was moved with MLflow's own tools
 
     def earlier_champions(self, existing: set[int]) -> list[int]:
-        """Oldest first, so the last is the one to go back to."""
+        """Former champions that still exist, oldest first: the last is the one to go back to."""
         earlier = [number for number in self._history if number in existing]
         while earlier and earlier[-1] == self.champion:
             earlier.pop()

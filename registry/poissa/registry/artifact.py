@@ -41,7 +41,10 @@ def describe_pyfunc(model: Model, model_file: Path, run_id: str) -> None:
 
 
 def _signature(model: Model) -> ModelSignature:
-    """Answers are untyped: MLflow's casts would refuse a whole table for one cell, and quote it."""
+    """The pyfunc's inputs, outputs and parameters.
+
+    Answers are untyped: MLflow's casts would refuse a whole table for one cell, and quote it.
+    """
     questionnaire = model.questionnaire
     id_column = questionnaire.id_column
     ids = [ColSpec("string", id_column, required=False)] if id_column else []

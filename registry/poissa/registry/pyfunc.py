@@ -34,7 +34,7 @@ def _load_pyfunc(path: str) -> Forecaster:
 
 
 def _decode_json(decode: Callable[[Any], Any], body: Any) -> Any:
-    """The scoring server's own error repeats a malformed request whole."""
+    """Decode a request. The scoring server's error would repeat a malformed one whole."""
     try:
         return decode(body)
     except MlflowException:

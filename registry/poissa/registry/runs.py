@@ -25,7 +25,7 @@ _PARAMETER_LENGTH = 6000
 def logged_run(
     client: MlflowClient, experiment: str, title: str, record: RunRecord
 ) -> Iterator[RunInfo]:
-    """The parent run, which ends with the block and says how."""
+    """Log `record` as a run, which is marked finished, failed or killed when the block ends."""
     run = client.create_run(experiment, run_name=title).info
     try:
         _log_record(client, experiment, run.run_id, record)
@@ -56,7 +56,7 @@ def _log_record(client: MlflowClient, experiment: str, run_id: str, record: RunR
 
 
 def _metrics(values: Mapping[str, float | None]) -> list[Metric]:
-    """Without those that are not finite: MLflow would store infinity as 1.8e308."""
+    """The finite values as MLflow metrics. It would store infinity as 1.8e308."""
     now = int(1000 * time.time())
     return [
         Metric(_key(name), float(value), now, 0)
@@ -66,7 +66,7 @@ def _metrics(values: Mapping[str, float | None]) -> list[Metric]:
 
 
 def _parameters(values: Mapping[str, object]) -> list[Param]:
-    """A value that MLflow would cut short goes on in NAME.2, NAME.3, ..."""
+    """The values as MLflow parameters. A long one continues in NAME.2, NAME.3, ..."""
     parameters = []
     for name, value in values.items():
         text = "" if value is None else str(value)

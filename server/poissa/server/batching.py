@@ -38,7 +38,7 @@ class Batcher:
     def submit(
         self, served: Served, request: Request, records: Sequence[pb.Record], results: Results
     ) -> asyncio.Future[int]:
-        """Cancelling the future drops the work, unless it has begun."""
+        """Queue records to be scored. Cancelling the future drops them, unless work has begun."""
         job = Job(served, request, records, results)
         self._waiting.append(job)
         if self._running is None:

@@ -40,7 +40,7 @@ class Allowance:
         return self._used.total()
 
     def hold(self, caller: str, amount: int) -> None:
-        """Held until the current call has sent its last byte, or is cancelled."""
+        """Take some of a caller's allowance until the current call ends or is cancelled."""
         used = self._used[caller]
         if used and used + amount > self._limit:
             raise over_limit(self._reason, self._message)
@@ -112,7 +112,7 @@ class Call:
         self._versions: list[int] = []
 
     def authorise(self) -> None:
-        """Streams repeat this as they go, so that removing a caller ends them too."""
+        """Check the caller's rights. Streams repeat this, so removing a caller ends them too."""
         caller = self.gate.security.identify(self.context)
         self._caller, self.groups_only = caller.name, caller.scope != "individual"
         if self._scope == "individual" and self.groups_only:
@@ -126,7 +126,7 @@ class Call:
         return served
 
     def join_queue(self, records: int, size: int) -> None:
-        """A bulky request counts as more records, so that the limit bounds memory too."""
+        """Take room in the queue. A bulky request counts as more records, to bound memory."""
         self.gate.queue.hold(self._caller, max(records, size // _BYTES_AS_ONE_RECORD, 1))
 
     def open_stream(self) -> None:

@@ -39,7 +39,7 @@ def as_line(message: BaseModel) -> bytes:
 
 
 def memory_gauge() -> list[Sample]:
-    """Empty on systems without /proc."""
+    """This process's resident memory; no sample on systems without /proc."""
     with suppress(OSError):
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         return [(("resident_memory_bytes",), pages * os.sysconf("SC_PAGE_SIZE"))]

@@ -33,7 +33,7 @@ class Endpoint(ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """In place of a traceback among the lines of JSON."""
+        """Log a failed request as a line of JSON, in place of the usual traceback."""
         if (error := sys.exception()) and not isinstance(error, ConnectionError):
             log_fault("an HTTP request failed", error)
 

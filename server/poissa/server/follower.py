@@ -46,7 +46,10 @@ class Follower:
         return self._problem is not None
 
     def poll(self) -> None:
-        """Never raises: the last good model keeps serving, unless the registry has dropped it."""
+        """Ask the registry for the version to serve, and switch to it. Never raises.
+
+        On a failure the last good model keeps serving, unless the registry has dropped it.
+        """
         try:
             self._follow()
         except NotRegisteredError as error:

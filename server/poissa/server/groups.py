@@ -48,7 +48,10 @@ def forecast_group(
 
 
 def _check_variety(answers: Answers) -> None:
-    """Copies of one record would give its forecast. Few questions allow few different records."""
+    """Refuse a group made of copies, whose total would reveal one record's forecast.
+
+    A model with few questions allows few different records, so it needs fewer.
+    """
     needed = min(MIN_PEOPLE, answers.codes.shape[1])
     if count_different(answers) < needed:
         raise SmallTeamError(f"a group needs at least {needed} people whose answers differ")

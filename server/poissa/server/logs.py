@@ -21,7 +21,7 @@ def log_to_stderr() -> None:
 
 
 def log_fault(what: str, error: BaseException) -> None:
-    """Where it happened, without the exception's text, which could quote an answer."""
+    """Log where an exception arose, without its text, which could quote an answer."""
     frames = traceback.extract_tb(error.__traceback__)
     path = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
     log.error("%s: %s at %s", what, type(error).__name__, path)

@@ -71,7 +71,7 @@ DEFINITIONS = {
 
 
 class Tally:
-    """Counts that threads add to. The samples of one `add` are never seen apart."""
+    """Thread-safe counters. A reader sees all the samples of one `add`, or none."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -97,7 +97,7 @@ class Tally:
 
 
 def duration(method: str, seconds: float) -> list[Sample]:
-    """A histogram's last key is the position of a bucket, or "sum"."""
+    """One duration as histogram samples, whose last key is a bucket's position or "sum"."""
     key = ("request_duration_seconds", method)
     return [((*key, str(bisect_left(_SECONDS, seconds))), 1), ((*key, "sum"), seconds)]
 
@@ -123,7 +123,9 @@ def _add_histograms(metric: Metric, definition: Definition, values: dict[Key, fl
     bounds = (*definition.buckets, float("inf"))
     for series in sorted({key[:-1] for key in values}):
         labels = dict(zip(definition.labels, series, strict=True))
-        counts = list(accumulate(values.get((*series, str(at)), 0) for at in range(len(bounds))))
+        counts = list(
+            accumulate(values.get((*series, str(bucket)), 0) for bucket in range(len(bounds)))
+        )
         for bound, count in zip(bounds, counts, strict=True):
             metric.add_sample(
                 f"{metric.name}_bucket", labels | {"le": str(bound).replace("inf", "+Inf")}, count

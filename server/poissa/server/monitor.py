@@ -116,7 +116,7 @@ class Monitor:
 
 
 class _Blocks:
-    """Takes arrays with a row for each record, and gives them back in whole blocks."""
+    """Buffers records' figures and releases them in whole blocks, so that none shows alone."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -143,4 +143,4 @@ def _counted(key: tuple[str, ...], bins: Bins, values: Array) -> list[Sample]:
 
 
 def _by_bin(key: tuple[str, ...], amounts: Array) -> list[Sample]:
-    return [((*key, str(at)), amount) for at, amount in enumerate(amounts.tolist())]
+    return [((*key, str(bucket)), amount) for bucket, amount in enumerate(amounts.tolist())]

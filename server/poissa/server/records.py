@@ -133,4 +133,4 @@ class ResultWriter:
                     effect.days, effect.days_low, effect.days_high = days, days_low, days_high
 
     def _named(self, marked: Array) -> list[str]:
-        return [self._names[at] for at in np.flatnonzero(marked)]
+        return [self._names[question] for question in np.flatnonzero(marked)]

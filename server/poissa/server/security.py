@@ -49,7 +49,7 @@ class Security:
         return not self._problems
 
     def refresh(self) -> None:
-        """Read the files again. What a broken one last held stays in force."""
+        """Read the files again. If one is now broken, its last good contents stay in force."""
         problems = []
         try:
             self._callers = self._read_callers()
@@ -79,7 +79,7 @@ class Security:
         )
 
     def identify(self, context: grpc.aio.ServicerContext[Any, Any]) -> Caller:
-        """A token, when one is sent, decides; otherwise a name in the client's certificate."""
+        """The caller, known by its token or, if it sent none, by a name in its certificate."""
         if self._callers is None:
             return ANONYMOUS
         header = dict(context.invocation_metadata() or ()).get("authorization")
@@ -107,7 +107,7 @@ class Security:
 
 
 def read_callers(path: Path, mutual_tls: bool) -> Callers:
-    """No message quotes the file, since any line of it may be a token."""
+    """Parse the file of callers. No error quotes it, since any line may be a token."""
     try:
         document = tomllib.loads((read_file(path) or b"").decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError):

@@ -39,7 +39,7 @@ class Service:
         self._bulk = ThreadPoolExecutor(1, "bulk")
 
     def handlers(self) -> dict[str, Any]:
-        """Handlers take and give bytes: a request is parsed only once its caller is known."""
+        """The gRPC handlers. They take bytes, so a request is parsed only for a known caller."""
         unary, stream = grpc.unary_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods: dict[str, tuple[Any, Scope, Any]] = {
             "Predict": (unary, "individual", self._predict),

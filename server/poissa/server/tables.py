@@ -41,11 +41,11 @@ def match_columns(model: Model, names: Sequence[str]) -> pb.MatchColumnsResponse
     if id_column and (ids := find_column(positions, id_column)) is not None:
         reply.id_column, reply.id_position = id_column, int(ids.iloc[0])
     ignored = set(model.reader.extra_columns(positions))
-    for at, name in enumerate(names):
+    for position, name in enumerate(names):
         if name in ignored:
-            reply.ignored_positions.append(at)
-        elif name.strip() and not (reply.id_column and at == reply.id_position):
-            reply.read_positions.append(at)
+            reply.ignored_positions.append(position)
+        elif name.strip() and not (reply.id_column and position == reply.id_position):
+            reply.read_positions.append(position)
     return reply
 
 
@@ -93,7 +93,9 @@ def watched_forecasts(
     """Forecasts of `size` rows at a time, counted in the metrics. No rows give one empty slice."""
     for rows in blocks(max(len(answers), 1), size):
         problems = {
-            at - rows.start: p for at, p in answers.problems.items() if rows.start <= at < rows.stop
+            row - rows.start: p
+            for row, p in answers.problems.items()
+            if rows.start <= row < rows.stop
         }
         forecasts = served.model.forecast(replace(answers.take(rows), problems=problems), request)
         served.monitor.watch(forecasts, None if observed is None else observed[rows])

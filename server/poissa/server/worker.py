@@ -33,7 +33,7 @@ _Status = health_pb2.HealthCheckResponse
 
 
 class Worker:
-    """Made and used inside a running loop."""
+    """One process's gRPC server and model. Make and use it inside a running event loop."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

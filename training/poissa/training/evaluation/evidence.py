@@ -1,4 +1,4 @@
-"""The evidence on a model: figures for all rows and for groups, and the spread of days."""
+"""The evidence on a model: figures for all rows and for groups, and a histogram of days."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ def gather_evidence(
             continue
         shown.append(grouping)
         parts, shared = [rows.take(members) for members in grouping.members()], cutoffs
-        # The same points for every group, or the total less the others would give a hidden one.
+        # The same cutoffs for every group, or the total less the others would give a hidden one.
         for part in parts:
             shared = _safe_cutoffs(shared, part)
         figures = (figures_of(part, shared, seed) for part in parts)
@@ -77,24 +77,24 @@ def gather_evidence(
 
 
 def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
-    """From the forecasts that validation made for rows that their models had not seen."""
+    """The evidence from validation: each row is forecast by a model fitted without it."""
     questionnaire = pieces[0].data.questionnaire
     last_day = questionnaire.response.max_days
     thresholds = [days for days in THRESHOLDS if days <= last_day]
-    own = [score(p.model, p.data.answers, p.data.y, thresholds, last_day) for p in pieces]
+    scored = [score(p.model, p.data.answers, p.data.y, thresholds, last_day) for p in pieces]
     plain = [score(p.baseline, p.data.answers, p.data.y, thresholds, last_day) for p in pieces]
     rows = scored_rows(
         np.concatenate([piece.data.y for piece in pieces]),
         np.concatenate([piece.data.people for piece in pieces]),
-        RowScores(np.hstack([scores.table for scores, _ in own])),
+        RowScores(np.hstack([scores.table for scores, _ in scored])),
         RowScores(np.hstack([scores.table for scores, _ in plain])),
         seed,
     )
     groupings = []
-    for at in map(questionnaire.names.index, usual_columns(questionnaire.names)):
-        codes = np.concatenate([piece.data.answers.codes[:, at] for piece in pieces])
-        groupings.append(group_answers(questionnaire.questions[at], codes, rows.people))
-    expected = np.sum([counts for _, counts in own], axis=0)
+    for position in map(questionnaire.names.index, usual_columns(questionnaire.names)):
+        codes = np.concatenate([piece.data.answers.codes[:, position] for piece in pieces])
+        groupings.append(group_answers(questionnaire.questions[position], codes, rows.people))
+    expected = np.sum([counts for _, counts in scored], axis=0)
     return gather_evidence(rows, expected, thresholds, groupings, seed)
 
 
@@ -109,8 +109,8 @@ def _reason_to_hide(grouping: Subgroups, shown: Sequence[Subgroups], people: Arr
 
 def _safe_cutoffs(cutoffs: dict[int, Array], rows: ScoredRows) -> dict[int, Array]:
     return {
-        days: safe_edges(points, chance, rows.people, keep_empty=True)
-        for (days, points), chance in zip(cutoffs.items(), rows.model.chances, strict=True)
+        days: safe_edges(candidates, chance, rows.people, keep_empty=True)
+        for (days, candidates), chance in zip(cutoffs.items(), rows.model.chances, strict=True)
     }
 
 

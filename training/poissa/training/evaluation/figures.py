@@ -42,7 +42,7 @@ class TopShare:
 
 @dataclass(frozen=True)
 class Figures:
-    """With no baseline, the figures that need one are NaN or None."""
+    """Scores and calibration of one set of rows. With no baseline, gains are NaN or None."""
 
     rows: int
     people: int
@@ -61,7 +61,7 @@ class Figures:
 
 
 def figures_of(rows: ScoredRows, cutoffs: Mapping[int, Array], seed: int) -> Figures:
-    """`cutoffs` holds, for each threshold in order, the points of its decision curve."""
+    """The figures of some rows. `cutoffs` gives each threshold's decision-curve chances."""
     model, baseline = rows.model, rows.baseline
     mlpd_gain = rps_gain = None
     if baseline:
@@ -73,11 +73,11 @@ def figures_of(rows: ScoredRows, cutoffs: Mapping[int, Array], seed: int) -> Fig
             days,
             rows.y,
             rows.people,
-            model.chances[at],
-            baseline.chances[at] if baseline else None,
-            points,
+            model.chances[index],
+            baseline.chances[index] if baseline else None,
+            event_cutoffs,
         )
-        for at, (days, points) in enumerate(cutoffs.items())
+        for index, (days, event_cutoffs) in enumerate(cutoffs.items())
     )
     return Figures(
         rows=len(rows.y),
@@ -112,7 +112,10 @@ def _pit_histogram(rows: ScoredRows) -> tuple[PitBin, ...]:
 
 
 def top_shares(forecast: Array, y: Array, people: Array) -> tuple[TopShare, ...]:
-    """Rows with equal forecasts share their places, so the order of the file plays no part."""
+    """How much of the absence falls to the rows with the highest forecasts.
+
+    Rows with equal forecasts share their places, so the order of the file plays no part.
+    """
     tie = np.unique(-forecast, return_inverse=True)[1]
     rows, days = (np.r_[0, np.cumsum(np.bincount(tie, weights))] for weights in (None, y))
     counts = np.floor(np.array(TOP_SHARES) * len(y) + 1e-9)

@@ -15,7 +15,10 @@ _HONEST = 0.8  # the best of published models; a suspect AUC must be clear of it
 
 
 def likely_leaks(dataset: Dataset) -> list[str]:
-    """A message for each likely leak. A measurement may well be all but determined, so has none."""
+    """A message for each predictor that alone tells who was absent suspiciously well.
+
+    A continuous response is not checked: one predictor may well nearly determine it.
+    """
     if not dataset.kind.served:
         return []
     data = dataset.sample(_SAMPLE_ROWS, np.random.default_rng(0))
@@ -23,7 +26,9 @@ def likely_leaks(dataset: Dataset) -> list[str]:
     if (median := int(np.median(data.y))) > max(_SUSPECT):
         limits = _SUSPECT | {median: _SUSPECT[10]}
     events = {days: data.y >= days for days in limits}
-    events = {days: own for days, own in events.items() if enough_on_both_sides(own, data.people)}
+    events = {
+        days: event for days, event in events.items() if enough_on_both_sides(event, data.people)
+    }
     folds = np.random.default_rng(0).permutation(data.people.max() + 1)[data.people] % _FOLDS
     messages = []
     for question, codes in zip(data.questionnaire.questions, data.answers.codes.T, strict=True):
@@ -31,9 +36,9 @@ def likely_leaks(dataset: Dataset) -> list[str]:
         for days, happened in events.items():
             area, se = auc(_held_out_rates(classes, happened, folds), happened, data.people)
             if area >= limits[days] and area - 2 * se > _HONEST:
-                by_gaps = auc(np.isnan(codes), happened, data.people)[0]
-                gaps = max(by_gaps, 1 - by_gaps) >= limits[days]
-                messages.append(_message(question.name, days, area, gaps))
+                area_if_missing = auc(np.isnan(codes), happened, data.people)[0]
+                by_missingness = max(area_if_missing, 1 - area_if_missing) >= limits[days]
+                messages.append(_message(question.name, days, area, by_missingness))
                 break
     return messages
 
@@ -62,8 +67,8 @@ def _held_out_rates(classes: Array, happened: Array, folds: Array) -> Array:
     return np.asarray(((events + happened.mean()) / (rows + 1))[classes, folds])
 
 
-def _message(name: str, days: int, area: float, gaps: bool) -> str:
-    source = "whether it was answered" if gaps else "it"
+def _message(name: str, days: int, area: float, by_missingness: bool) -> str:
+    source = "whether it was answered" if by_missingness else "it"
     event = "any absence" if days == 1 else f"{days} or more days"
     return (
         f"{name} is a likely leak: {source} alone tells who had {event} with an AUC of "

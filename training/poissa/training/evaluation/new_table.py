@@ -84,14 +84,14 @@ def evaluate(
     people = _people(frame, models, id_column, notes)
     read = [_read(each, frame) for each in models]
     days = read[0][1]
-    capped = [np.minimum(own, last_day) for _, own in read]
+    capped = [np.minimum(observed, last_day) for _, observed in read]
     if not np.array_equal(capped[0], capped[-1], equal_nan=True):
         raise InputError("the two models forecast different responses, so they cannot be compared")
 
     known = ~np.isnan(days)
     problems = {**read[-1][0].problems, **read[0][0].problems}
     refusals = Counter(
-        str(problem).rsplit(";", 1)[0] for at, problem in problems.items() if known[at]
+        str(problem).rsplit(";", 1)[0] for position, problem in problems.items() if known[position]
     )
     used = np.flatnonzero(known & read[0][0].accepted & read[-1][0].accepted)
     if not enough_people(people[used]):
@@ -162,10 +162,10 @@ def _read(model: Model, frame: pd.DataFrame) -> tuple[Answers, Array]:
 
 
 def _grouping(model: Model, answers: Answers, column: pd.Series, people: Array) -> Subgroups:
-    """A predictor is read as the model reads it, with its levels and missing codes."""
-    for at, question in enumerate(model.questionnaire.questions):
+    """Rows grouped by a column. A predictor keeps the model's levels and missing codes."""
+    for position, question in enumerate(model.questionnaire.questions):
         if fold(question.name) == fold(column.name) and not question.pools_other:
-            return group_answers(question, answers.codes[:, at], people)
+            return group_answers(question, answers.codes[:, position], people)
     return group_column(column, people)
 
 

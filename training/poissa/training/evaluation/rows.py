@@ -71,7 +71,7 @@ def scored_rows(
     y: Array, people: Array, model: RowScores, baseline: RowScores | None, seed: int
 ) -> ScoredRows:
     # The randomised PIT is uniform when forecasts of counts are right (Czado et al. 2009).
-    # Its stream is its own: a table simulated from the same seed must not share the draws.
+    # It has a separate stream: a table simulated from the same seed must not share the draws.
     jitter = np.random.default_rng([seed, len(y)]).random(len(y))
     below, through = model.cdf_step
     people = np.unique(people, return_inverse=True)[1]

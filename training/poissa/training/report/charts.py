@@ -69,7 +69,7 @@ def _grid(count: int, height: int, footer: int = 0) -> tuple[Drawing, list[tuple
 
 
 def histogram(bins: Sequence[DayBin]) -> Drawing:
-    """On a square-root scale, so that long absences show beside the many zeros."""
+    """Observed and forecast days, on a square-root scale so that long absences show."""
     drawing, left, bottom = Drawing(290), 48, 226
     highest = max(max(each.observed, each.forecast) for each in bins)
     y = Scale(0, 1.06 * np.sqrt(highest), bottom, 8)

@@ -1,4 +1,4 @@
-"""The section on the training table: its size, its answers and their gaps."""
+"""The section on the training table: its size, its answers and its missing values."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,12 @@ from poissa.training.report.subject import Subject
 from poissa.training.report.wording import FEW, signed
 
 _SAMPLE_ROWS, _SHOWN_LEVELS = 50_000, 5
-_KINDS = {"numeric": "number", "binary": "two-way", "ordinal": "scale", "categorical": "category"}
+_KINDS = {
+    "numeric": "number",
+    "binary": "two levels",
+    "ordinal": "ordered levels",
+    "categorical": "unordered levels",
+}
 
 
 def absence_tiles(subject: Subject) -> list[tuple[str, str]]:
@@ -58,7 +63,9 @@ def data_section(subject: Subject, response_tiles: Sequence[tuple[str, str]] = (
     )
     if len(data) < len(whole):
         caption += f" The table describes a random sample of {len(data):,} rows."
-    blocks.append(Table("predictors", "Answers and gaps", columns, rows, caption, limit=40))
+    blocks.append(
+        Table("predictors", "Answers and missing values", columns, rows, caption, limit=40)
+    )
     return Section("The data", blocks)
 
 
@@ -73,9 +80,9 @@ def _typical(question: Question, codes: Array, people: Array) -> str:
     groups = group_answers(question, codes, people)
     shares = np.bincount(groups.of_row) / len(codes)
     if len(shares) == 1:
-        return "too few people differ to show shares"
+        return "not shown: nearly everyone gave the same answer"
     commonest = np.sort(np.argsort(-shares, kind="stable")[:_SHOWN_LEVELS])
-    shown = [f"{groups.names[at]} {_share(shares[at], '.0%')}" for at in commonest]
+    shown = [f"{groups.names[group]} {_share(shares[group], '.0%')}" for group in commonest]
     more = len(shares) - len(shown)
     return ", ".join(shown) + (f", and {more} more" if more else "")
 

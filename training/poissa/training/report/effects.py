@@ -38,7 +38,7 @@ def effects_section(subject: Subject, response: str = "absence") -> Section:
 
 
 def explanation_blocks(explanation: Explanation, prefix: str) -> list[Block]:
-    """`prefix` starts the names of the files."""
+    """Blocks on one model's associations. `prefix` starts the names of their files."""
     changes = strongest_first(explanation.model)
     if not changes:
         return []
@@ -77,7 +77,7 @@ def _is_used(comparison: Comparison) -> bool:
 
 
 def _limits(comparison: Comparison) -> list[float]:
-    """For the change that `change_name` describes."""
+    """A comparison's mean and intervals, scaled to the change that `change_name` describes."""
     scale = comparison.typical_change if _is_used(comparison) else np.nan
     return [scale * value for value in astuple(comparison)[3:8]]
 
@@ -170,7 +170,7 @@ def _curve_figure(curves: list[Curve], prefix: str) -> Figure:
         )
         for curve in curves
     ]
-    drawing = charts.forest([levels[at] for at in shown], panels, signed=False)
+    drawing = charts.forest([levels[code] for code in shown], panels, signed=False)
     return Figure(f"{prefix}curve-{name}", name, drawing, caption)
 
 

@@ -18,7 +18,7 @@ def estimates_section(subject: Subject) -> Section:
     for estimate in subject.training.model.estimates:
         rows.setdefault(estimate.section, []).append(astuple(estimate)[1:])
     blocks: list[Block] = [
-        Table(f"estimates-{title}", title, _COLUMNS, own) for title, own in rows.items()
+        Table(f"estimates-{title}", title, _COLUMNS, members) for title, members in rows.items()
     ]
     introduction = "Fitted to all rows. The limits, where given, are of a 95% credible interval."
     return Section("Fitted parameters", [introduction, *blocks] if blocks else [])

@@ -41,14 +41,14 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
 
 
 def summary_blocks(found: Evaluation, name: str, rival: str = "") -> list[str | Table]:
-    evidence, own = found.evidence, found.evidence.overall
+    evidence, overall = found.evidence, found.evidence.overall
     return [
         _scope(found, name),
         *sections.baseline_verdict(evidence),
         "",
-        tables.baseline_table(own),
-        tables.threshold_table(own),
-        *([tables.coverage_table(own)] if evidence.last_day > 1 else []),
+        tables.baseline_table(overall),
+        tables.threshold_table(overall),
+        *([tables.coverage_table(overall)] if evidence.last_day > 1 else []),
         tables.top_share_table(evidence),
         *(
             sections.hidden_note(each) if each.hidden else tables.group_table(each, evidence)
@@ -59,15 +59,15 @@ def summary_blocks(found: Evaluation, name: str, rival: str = "") -> list[str | 
 
 
 def _scope(found: Evaluation, name: str) -> str:
-    own = found.evidence.overall
-    return f"{name}, on {own.rows:,} rows of {own.people:,} people."
+    overall = found.evidence.overall
+    return f"{name}, on {overall.rows:,} rows of {overall.people:,} people."
 
 
 def _rivalry(found: Evaluation, name: str, rival: str) -> list[str | Table]:
     if not (other := found.against):
         return []
-    own, theirs = found.evidence.overall, (other.mlpd, other.rps)
+    overall, theirs = found.evidence.overall, (other.mlpd, other.rps)
     return [
-        tables.score_table("rival", "rival", own, theirs, other.mlpd_gain, other.rps_gain),
+        tables.score_table("rival", "rival", overall, theirs, other.mlpd_gain, other.rps_gain),
         verdict(other.mlpd_gain, name, f"its rival, {rival}"),
     ]

@@ -22,20 +22,20 @@ _PLOTTED_GROUPS = 6
 
 
 def headline(evidence: Evidence) -> list[Block]:
-    own, tiles = evidence.overall, list[tuple[str, str]]()
-    if own.mlpd_gain:
+    overall, tiles = evidence.overall, list[tuple[str, str]]()
+    if overall.mlpd_gain:
         # exp(gain) is the ratio of the geometric mean probabilities of what happened.
-        ratio = signed(math.expm1(min(own.mlpd_gain.mean, 10)), ".1%")
+        ratio = signed(math.expm1(min(overall.mlpd_gain.mean, 10)), ".1%")
         label = "probability given to what happened, against the baseline"
         tiles.append((ratio if ratio.startswith("−") else f"+{ratio}", label))
-    for event in [event for event in own.thresholds if event.calibration][:2]:
+    for event in [event for event in overall.thresholds if event.calibration][:2]:
         tiles.append((f"{event.auc:.2f}", f"AUC for {event_name(event.days).lower()}"))
-    if math.isfinite((top := own.top_shares[1]).days):
+    if math.isfinite((top := overall.top_shares[1]).days):
         what = "days" if evidence.last_day > 1 else "absences"
         label = f"of all {what} fell to the {top.top:.0%} with the highest forecasts"
         tiles.append((f"{top.days:.0%}", label))
     if evidence.last_day > 1:
-        held = next(each.randomised for each in own.coverage if each.level == 0.9)
+        held = next(each.randomised for each in overall.coverage if each.level == 0.9)
         tiles.append((f"{held:.0%}", "of outcomes fell inside their 90% interval"))
     return [Tiles(tiles), *baseline_verdict(evidence)]
 
@@ -50,12 +50,12 @@ def baseline_verdict(evidence: Evidence) -> list[str]:
 
 
 def quality_section(evidence: Evidence, source: str) -> Section:
-    own = evidence.overall
-    blocks: list[Block] = [source, tables.baseline_table(own)]
+    overall = evidence.overall
+    blocks: list[Block] = [source, tables.baseline_table(overall)]
     if evidence.last_day > 1:
         blocks += _spread(evidence)
-    blocks += [Heading("Who will be absent?"), tables.threshold_table(own)]
-    events = [(event_name(event.days), event) for event in own.thresholds if event.calibration]
+    blocks += [Heading("Who will be absent?"), tables.threshold_table(overall)]
+    events = [(event_name(event.days), event) for event in overall.thresholds if event.calibration]
     if events:
         calibrated = (
             "Rows are grouped by forecast chance. Each point is the share of a group that had the "
@@ -86,15 +86,15 @@ def _spread(evidence: Evidence) -> list[Block]:
         "that they are too high or too low."
     )
     columns = list(map(Field, ("first_day", "last_day", "observed", "forecast")))
-    own, bins = evidence.overall, evidence.histogram
+    overall, bins = evidence.overall, evidence.histogram
     return [
         Heading("Is the spread right?"),
-        f"The forecasts average {own.forecast_mean:.1f} days, and {own.observed_mean:.1f} were "
-        "observed.",
+        f"The forecasts average {overall.forecast_mean:.1f} days, and "
+        f"{overall.observed_mean:.1f} were observed.",
         Figure("days", "Observed and forecast days", charts.histogram(bins), days),
         Table("days", "", columns, list(map(astuple, bins))),
-        Figure("pit", "Outcomes within their forecasts", charts.pit_histogram(own.pit), pit),
-        tables.coverage_table(own),
+        Figure("pit", "Outcomes within their forecasts", charts.pit_histogram(overall.pit), pit),
+        tables.coverage_table(overall),
     ]
 
 

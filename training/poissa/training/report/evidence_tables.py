@@ -13,14 +13,14 @@ from poissa.training.selection.paired import Difference
 
 
 def score_table(
-    name: str, other: str, own: Figures, theirs: tuple[float, float], *gains: Difference | None
+    name: str, other: str, figures: Figures, theirs: tuple[float, float], *gains: Difference | None
 ) -> Table:
     """MLPD and RPS beside those of another model, which is called `other`."""
     labels = "MLPD (higher is better)", "RPS (lower is better)"
     rows = [
         (label, value, rival, *(astuple(gain) if gain else [math.nan] * 3))
         for label, value, rival, gain in zip(
-            labels, (own.mlpd, own.rps), theirs, gains, strict=True
+            labels, (figures.mlpd, figures.rps), theirs, gains, strict=True
         )
     ]
     columns = (
@@ -40,12 +40,12 @@ def score_table(
     return Table(name, f"Scores against the {other}", columns, rows, caption)
 
 
-def baseline_table(own: Figures) -> Table:
-    theirs = own.baseline_mlpd, own.baseline_rps
-    return score_table("scores", "baseline", own, theirs, own.mlpd_gain, own.rps_gain)
+def baseline_table(figures: Figures) -> Table:
+    theirs = figures.baseline_mlpd, figures.baseline_rps
+    return score_table("scores", "baseline", figures, theirs, figures.mlpd_gain, figures.rps_gain)
 
 
-def threshold_table(own: Figures) -> Table:
+def threshold_table(figures: Figures) -> Table:
     columns = (
         Field("event", "Event"),
         Field("observed", "Observed", ".1%"),
@@ -56,7 +56,7 @@ def threshold_table(own: Figures) -> Table:
         Field("baseline_brier", "Baseline Brier", ".4f"),
         Field("calibration_slope", "Slope", ".2f"),
     )
-    rows = [(event_name(event.days), *astuple(event)[1:8]) for event in own.thresholds]
+    rows = [(event_name(event.days), *astuple(event)[1:8]) for event in figures.thresholds]
     caption = (
         "AUC is the chance that someone who had the event was ranked above someone who did not: "
         "0.5 is a coin toss, and published questionnaire models reach 0.65 to 0.8. The Brier "
@@ -67,7 +67,7 @@ def threshold_table(own: Figures) -> Table:
     return Table("thresholds", "Events", columns, rows, caption)
 
 
-def coverage_table(own: Figures) -> Table:
+def coverage_table(figures: Figures) -> Table:
     columns = (
         Field("interval", "Forecast interval", ".0%"),
         Field("randomised", "Held, randomised", ".1%"),
@@ -77,7 +77,7 @@ def coverage_table(own: Figures) -> Table:
         "How often the observed days fell inside a central interval. The randomised share should "
         "match the interval. An interval of whole days includes its ends, so it should hold more."
     )
-    return Table("coverage", "Intervals", columns, list(map(astuple, own.coverage)), caption)
+    return Table("coverage", "Intervals", columns, list(map(astuple, figures.coverage)), caption)
 
 
 def top_share_table(evidence: Evidence) -> Table:
@@ -93,7 +93,7 @@ def top_share_table(evidence: Evidence) -> Table:
 
 
 def group_table(breakdown: Breakdown, evidence: Evidence) -> Table:
-    """The page shows the main figures, and the file has them all."""
+    """The figures for each group: the main ones on the page, and all in the CSV file."""
     days = evidence.last_day > 1
     rows = [_group_cells(group.figures, days) for group in breakdown.groups]
     return Table(
@@ -107,28 +107,28 @@ def group_table(breakdown: Breakdown, evidence: Evidence) -> Table:
     )
 
 
-def _group_cells(own: Figures, days: bool) -> list[tuple[Field, Any]]:
-    gain, se, _ = astuple(own.mlpd_gain) if own.mlpd_gain else [math.nan] * 3
+def _group_cells(figures: Figures, days: bool) -> list[tuple[Field, Any]]:
+    gain, se, _ = astuple(figures.mlpd_gain) if figures.mlpd_gain else [math.nan] * 3
     unit, style = ("days", ".1f") if days else ("absent", ".0%")
     cells: list[tuple[Field, Any]] = [
-        (Field("rows"), own.rows),
-        (Field("people", "People", ","), own.people),
-        (Field("observed_mean", f"Observed {unit}", style), own.observed_mean),
-        (Field("forecast_mean", f"Forecast {unit}", style), own.forecast_mean),
-        (Field("mlpd"), own.mlpd),
+        (Field("rows"), figures.rows),
+        (Field("people", "People", ","), figures.people),
+        (Field("observed_mean", f"Observed {unit}", style), figures.observed_mean),
+        (Field("forecast_mean", f"Forecast {unit}", style), figures.forecast_mean),
+        (Field("mlpd"), figures.mlpd),
         (Field("mlpd_gain", "MLPD gain", "+z.3f"), gain),
         (Field("mlpd_gain_se", "Std error", ".3f"), se),
-        (Field("rps"), own.rps),
-        (Field("baseline_rps"), own.baseline_rps),
+        (Field("rps"), figures.rps),
+        (Field("baseline_rps"), figures.baseline_rps),
     ]
-    for each in own.coverage:
+    for each in figures.coverage:
         heading = "90% held" if days and each.level == 0.9 else ""
         cells.append((Field(f"coverage_{100 * each.level:.0f}", heading, ".0%"), each.randomised))
-    cells += [(Field(f"top_{100 * top.top:.0f}_share"), top.days) for top in own.top_shares]
-    for at, event in enumerate(own.thresholds):
+    cells += [(Field(f"top_{100 * top.top:.0f}_share"), top.days) for top in figures.top_shares]
+    for index, event in enumerate(figures.thresholds):
         heading = "AUC any" if event.days == 1 else f"AUC {event.days}+"
         cells += [
-            (Field(f"auc_{event.days}", heading if at < 3 else "", ".2f"), event.auc),
+            (Field(f"auc_{event.days}", heading if index < 3 else "", ".2f"), event.auc),
             (Field(f"brier_{event.days}"), event.brier),
             (Field(f"slope_{event.days}"), event.slope),
         ]
@@ -136,22 +136,22 @@ def _group_cells(own: Figures, days: bool) -> list[tuple[Field, Any]]:
 
 
 def plotted_tables(evidence: Evidence) -> list[Table]:
-    """The points of the plots, for all rows and for each group. They are files only."""
+    """The numbers behind the plots, for all rows and each group, as CSV files only."""
     sets = [("", "all", evidence.overall)] + [
         (breakdown.column, group.name, group.figures)
         for breakdown in evidence.breakdowns
         for group in breakdown.groups
     ]
-    events = [((*key, event.days), event) for *key, own in sets for event in own.thresholds]
+    events = [((*key, event.days), event) for *key, figures in sets for event in figures.thresholds]
     bins = [(*key, *astuple(each)) for key, event in events for each in event.calibration]
-    points = [(*key, *astuple(each)) for key, event in events for each in event.decisions]
-    pit = [(*key, *astuple(each)) for *key, own in sets for each in own.pit]
+    decisions = [(*key, *astuple(each)) for key, event in events for each in event.decisions]
+    pit = [(*key, *astuple(each)) for *key, figures in sets for each in figures.pit]
 
     def columns(kind: Any, *first: str) -> list[Field]:
         return list(map(Field, ("column", "group", *first, *(f.name for f in fields(kind)))))
 
     return [
         Table("calibration", "", columns(CalibrationBin, "days"), bins),
-        Table("decision-curves", "", columns(Decision, "days"), points),
+        Table("decision-curves", "", columns(Decision, "days"), decisions),
         Table("pit", "", columns(PitBin), pit),
     ]

@@ -13,8 +13,8 @@ from poissa.training.selection.leaderboard import Standing
 
 _PLOTTED = 15
 _GLOSSARY = {
-    "poisson": "Counts with no more spread than chance alone gives.",
-    "negbin": "Negative binomial: counts with extra spread between people.",
+    "poisson": "Counts whose variance equals their mean.",
+    "negbin": "Negative binomial: counts that vary more between people than Poisson counts.",
     "ordinal": "Learns the shape of the days from the data, with its heaps at round numbers.",
     "hurdle": "Two parts: whether there is any absence, and how long it is.",
     "zip": "A Poisson count, with a share of people who are never absent.",
@@ -45,15 +45,15 @@ def leaderboard_section(subject: Subject) -> Section:
     if len(members) > 1:
         columns = Field("member", "Member"), Field("weight", "Weight", ".0%")
         caption = (
-            "A mixture forecast better than any one candidate. Its score allows for the choosing, "
-            "so it can fall below that of the luckiest single candidate."
+            "A mixture forecast better than any one candidate. Its score allows for model "
+            "selection, so it can fall below that of the luckiest single candidate."
         )
         rows = [(each.name, each.weight) for each in members]
         blocks.append(Table("stack", "The chosen model is a stack", columns, rows, caption))
     else:
         blocks.append(
             f"The chosen model is {training.model.name}. The MLPD quoted elsewhere allows for "
-            "the choosing, so it can be a little below this model's own."
+            "model selection, so it can be a little below this model's own."
         )
     blocks.append(standings_table("leaderboard", "Leaderboard", board, training.model.name))
     blocks += [*failures(board), *_gain_figure(board)]
@@ -89,7 +89,7 @@ def standings_table(
         "Best first; the chosen model is shaded. MSE is the mean squared error of the forecast "
         "mean. The probabilities are from a Bayesian bootstrap over people."
     )
-    strong = [at for at, each in enumerate(board) if each.name == chosen]
+    strong = [row for row, each in enumerate(board) if each.name == chosen]
     return Table(name, title, columns, rows, caption, strong, limit=limit)
 
 

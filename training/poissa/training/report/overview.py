@@ -61,7 +61,7 @@ def caveats(subject: Subject) -> Section:
 
 def _findings(subject: Subject) -> list[str]:
     """The caveats that this run's own figures call for."""
-    own, items = subject.evidence.overall, []
+    overall, items = subject.evidence.overall, []
     if subject.leaks:
         items.append("A likely leak was found. If it is one, every figure here is too good.")
     plain = _best_without_answers(subject)
@@ -72,9 +72,9 @@ def _findings(subject: Subject) -> list[str]:
             f"With {subject.people:,} people, only strong associations can be found. One that is "
             "not selected may still be real."
         )
-    if rare := [event_name(e.days).lower() for e in own.thresholds if not e.calibration]:
+    if rare := [event_name(e.days).lower() for e in overall.thresholds if not e.calibration]:
         items.append(f"There were too few people to check the forecasts of {listed(rare)}.")
-    if subject.evidence.last_day > 1 and _covers_too_little(own):
+    if subject.evidence.last_day > 1 and _covers_too_little(overall):
         items.append("The 90% intervals held fewer outcomes than they should: they are too narrow.")
     if not subject.training.data.questionnaire.id_column:
         items.append(
@@ -84,17 +84,19 @@ def _findings(subject: Subject) -> list[str]:
     return items
 
 
-def _covers_too_little(own: Figures) -> bool:
-    held = next(each.randomised for each in own.coverage if each.level == 0.9)
-    return bool(0.9 - held > max(0.02, 2 * (0.9 * 0.1 / own.people) ** 0.5))
+def _covers_too_little(overall: Figures) -> bool:
+    held = next(each.randomised for each in overall.coverage if each.level == 0.9)
+    return bool(0.9 - held > max(0.02, 2 * (0.9 * 0.1 / overall.people) ** 0.5))
 
 
 def model_card(subject: Subject) -> Section:
-    training, own = subject.training, subject.evidence.overall
+    training, overall = subject.training, subject.evidence.overall
     model, fitting = training.model, training.study.fitting
-    score = f"MLPD {signed(own.mlpd)} by {subject.method}."
-    if own.mlpd_gain:
-        score += f" Gain over the baseline {with_error(own.mlpd_gain.mean, own.mlpd_gain.se)}."
+    score = f"MLPD {signed(overall.mlpd)} by {subject.method}."
+    if overall.mlpd_gain:
+        score += (
+            f" Gain over the baseline {with_error(overall.mlpd_gain.mean, overall.mlpd_gain.se)}."
+        )
     facts = [
         ("Model", model.name),
         ("Forecasts", _response(model.questionnaire)),

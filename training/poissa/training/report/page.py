@@ -16,7 +16,7 @@ from poissa.training.report.svg import visible
 
 
 def write_page(path: Path, title: str, subtitle: str, sections: Sequence[Section]) -> Path:
-    """The page, and beside it figures/ and tables/. Files of the same names are replaced."""
+    """Write the page, and figures/ and tables/ beside it, replacing files of the same names."""
     sections = [section for section in sections if section.blocks]
     for folder in ("figures", "tables"):
         (path.parent / folder).mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ def _flattened(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _file_name(folder: str, name: str, extension: str, taken: Iterable[str]) -> str:
-    """A name may hold a column's, so only its plain letters and digits are kept."""
+    """A safe, unused file name. `name` may come from a user's column, so it is made plain."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     stem, taken = re.sub("[^a-z0-9]+", "-", plain)[:60].strip("-"), set(taken)
     suffixes = ("", *(f"-{number}" for number in range(2, len(taken) + 2)))

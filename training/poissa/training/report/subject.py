@@ -21,7 +21,7 @@ class Subject:
 
     @cached_property
     def evidence(self) -> Evidence:
-        """On the held-out rows, for a response in days."""
+        """How good the forecasts of the held-out rows are. Only for a response in days."""
         return held_out_evidence(self.training.held_out, self.training.study.seed)
 
     @property

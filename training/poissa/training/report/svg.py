@@ -20,7 +20,26 @@ INK, MUTED, GRID = "#1d2b36", "#566570", "#e3e8eb"
 ACCENT, PALE, SECOND, FAINT = "#12667f", "#c3dde5", "#c2571a", "#93a1aa"
 LETTER_WIDTH = 6.7  # generous, at the drawings' font size
 _TICK_GAP = 22
-_ROUND_RATIOS = (10, 0.1, 100, 0.01, 2, 0.5, 5, 0.2, 3, 0.3, 1.5, 0.7, 0.8, 1.2, 1.1, 0.9, 1.05, 0.95)
+_ROUND_RATIOS = (
+    10,
+    0.1,
+    100,
+    0.01,
+    2,
+    0.5,
+    5,
+    0.2,
+    3,
+    0.3,
+    1.5,
+    0.7,
+    0.8,
+    1.2,
+    1.1,
+    0.9,
+    1.05,
+    0.95,
+)
 
 # What XML forbids, and what would reorder the text around it.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -37,7 +37,7 @@ def signed(value: float, style: str = ".3f") -> str:
 
 
 def probability(value: float) -> str:
-    """Simulation cannot show certainty."""
+    """A percentage that stops short of 0 and 100, since simulation cannot show certainty."""
     return "> 99%" if value > 0.99 else "< 1%" if value < 0.01 else f"{value:.0%}"
 
 
