@@ -30,6 +30,7 @@ from tests.server.harness import answers_of, worker
 MARKUP = "<script>x"
 SETTINGS = {"response": "absence_days", "id": "employee_id"}
 DOCUMENTED = [
+    *(fit, train),
     *(Model.predict, Model.predict_team, Model.summary, Model.estimates_frame, save_model),
     *(AbsenceRegressor, Training.leaderboard_frame, simulate_cohort, fit_glms, evaluate),
     *(write_report, write_evaluation, Registry.register, Client.predict, Client.predict_group),
