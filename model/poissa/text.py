@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 
 # What stands for no answer, in folded form.
 BLANKS = frozenset(
@@ -11,6 +13,13 @@ BLANKS = frozenset(
         *("#puuttuu!", "#jako/0!", "#arvo!", "#viittaus!", "#luku!", "#nimi?"),  # Finnish Excel
     )
 )
+_NO_ANSWER = re.compile(
+    r"(do ?n ?o?t know|not sure|unsure|unknown|refus(ed|al)|missing|no (answer|response)|dk|n ?a"
+    r"|not (applicable|ascertained|answered|asked|stated)|inapplicable|prefer not to \w+"
+    r"|can ?n?o?t say|eos|e[in] osaa sanoa|en tiedä|ei (tietoa|vastausta))( (or )?(not sure|"
+    r"refused|missing))*"
+)
+_ZERO = re.compile(r"none|never|zero|(no|0|zero) days|ei (yhtään|lainkaan|koskaan)")
 
 
 def tidy(text: object) -> str:
@@ -27,3 +36,27 @@ def fold(text: object) -> str:
 def words(name: object) -> str:
     """A heading as plain words, to recognise it: `EmployeeID` and `employee_id` are alike."""
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", tidy(name)))
+
+
+def means_no_answer(label: object) -> bool:
+    """Whether a label says "don't know", "refused" or the like."""
+    return _NO_ANSWER.fullmatch(words(label)) is not None
+
+
+def means_zero(label: object) -> bool:
+    """Whether a label says "none", as code 88 does among days in some surveys."""
+    return _ZERO.fullmatch(words(label)) is not None
+
+
+def distinct_names(headings: Sequence[str]) -> list[str]:
+    """Tidy column names. Those that share a heading gain their position: `Other (column 4)`."""
+    uses = Counter(map(fold, headings))
+    return [
+        f"{name} (column {at})" if name and uses[fold(name)] > 1 else name
+        for at, name in enumerate(map(tidy, headings), 1)
+    ]
+
+
+def heading(name: object) -> str:
+    """A column's heading in its file; undoes `distinct_names`."""
+    return re.sub(r" \(column \d+\)$", "", str(name))

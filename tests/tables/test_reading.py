@@ -55,6 +55,7 @@ SAVED = {
     "clean": CLEAN,
     "finnish": FINNISH,
     **{name: FINNISH.encode(name) for name in ("cp1252", "utf-8-sig", "utf-16", "utf-32")},
+    **{name: FINNISH.encode(name) for name in ("mac_roman", "utf-16-le")},
     "decomposed": unicodedata.normalize("NFD", CLEAN),
     "tabs": CLEAN.replace(",", "\t"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -128,7 +129,6 @@ def test_decimal_marks(read, content, options, value):
         ("\n \n", "empty"),
         ("id,x\n", "no rows"),
         ("id,x\n,\n", "no rows"),
-        ("id,Age,age \n1,2,secret\n", "columns 2 and 3 have the same name"),
         ('id,x\nsecret,"1,234"\n', "row 2, column x.*--decimal"),
         ("id;x\nsecret;950\n2;1.234\n", "row 3, column x.*--decimal"),
         ("1,41,secret\n2,35,b\n", "--header-row"),
@@ -139,7 +139,6 @@ def test_decimal_marks(read, content, options, value):
         ("id,a,\n" + "1,2,\n" * 60 + "1,2,secret\n", "row 62, column 3.*no name"),
         ('id,a,b\n1,2,"secret\n2,3,"x"\n', "row 2, column 3: a quote"),
         ("id,a\n1,2\nTotal,2\n", "row 3 is a totals row"),
-        ("id,a\n1,secret\n".encode("utf-16-le"), "--encoding"),
         (("id,ä\n" + "1,2\n" * 300_000).encode() + b"1,secret\xe4\n", "--encoding"),
         (",".join(f"c{i}" for i in range(2001)) + "\n", "limit is 2,000"),
     ],
@@ -158,7 +157,7 @@ def test_settings_settle_what_the_file_cannot(read):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"encoding": "hex"}, {"separator": ";;"}, {"decimal": "x"}, {"header_row": 0}]
+    "bad", [{"encoding": "hex"}, {"separator": ";;"}, {"decimal": "x"}, {"header_row": "2-1"}]
 )
 def test_bad_settings(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
@@ -212,7 +211,7 @@ def test_parquet_types(tmp_path):
     columns = {"id": [12345678901.0], "a": pd.Categorical([" yes"]), "b": [datetime(2024, 2, 1)]}
     pd.DataFrame(columns, index=["r"]).to_parquet(tmp_path / "t.parquet")
     frame = read_table(tmp_path / "t.parquet", text_columns=["id"])
-    assert frame.loc[1].tolist() == ["12345678901", "yes", "2024-02-01"]
+    assert frame.loc[1].tolist() == ["12345678901", "yes", "2024-02-01", "r"]
 
 
 def test_json_lines_may_omit_keys(read):
@@ -237,16 +236,16 @@ def test_value_labels_and_missing_codes(tmp_path, monkeypatch, extension, block_
             frame, path, variable_value_labels=labels, missing_user_values={"sex": ["a"]}
         )
     assert read_table(path)["pain"].dtype == "int64"
-    assert read_table(path, text_columns=["id"]).fillna("").to_dict("list") == {
+    assert read_table(path, text_columns=["id"]).astype(object).fillna("").to_dict("list") == {
         "id": ["1", "2", "3", "4"],
         "sex": ["mies", "nainen", "", "mies"],
         "pain": [0, 10, 4, 5],
-        "age": ["30", "eos", "41", "52"],
+        "age": [30, "", 41, 52],
     }
 
 
 def test_row_numbers_hold_across_blocks_with_uneven_rows(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 64)
     endings = np.random.default_rng(0).choice(
         ["{},a", "{},a,", '{},"a\n""b""\nc"', '{},5"a', " ", ""], 400
     )

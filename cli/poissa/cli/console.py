@@ -47,6 +47,12 @@ def warn(message: object) -> None:
     say(f"warning: {message}", "yellow")
 
 
+def say_how_read(frame: Any) -> None:
+    """What `poissa.tables` took for granted in reading a frame, such as its encoding."""
+    for note in frame.attrs.pop("notes", ()):
+        say(note)
+
+
 def print_json(value: object) -> None:
     """Strict JSON on standard output: a number that is not finite becomes null."""
     print(json.dumps(_jsonable(value), allow_nan=False), flush=True)

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import JustifyMethod
 from rich.table import Table
 
-from poissa.cli.console import AsJson, print_json, results, say, warn
+from poissa.cli.console import AsJson, print_json, results, say, say_how_read, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.errors import InputError
 from poissa.registry import DEFAULT_URI, Registry
@@ -62,6 +62,7 @@ def evaluate(
     rival, rival_version = registry.load(against) if against else (None, None)
     ids = filter(None, [id_column or judged.questionnaire.id_column])
     frame = read_table(data, text_columns=list(ids), options=options)
+    say_how_read(frame)
     found = evaluation.evaluate(
         judged, frame, against=rival, by=by or None, thresholds=days, id_column=id_column
     )

@@ -18,14 +18,14 @@ def _option(flag: str, metavar: str, description: str) -> OptionInfo:
 
 Encoding = Annotated[
     str | None,
-    _option("--encoding", "NAME", "Text encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    _option("--encoding", "NAME", "Text encoding, if it is not detected rightly."),
 ]
 Separator = Annotated[
     str | None, _option("--separator", "CHAR", "The character between cells, or 'tab'.")
 ]
 Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark: '.' or ','.")]
 HeaderRow = Annotated[
-    int | None, _option("--header-row", "N", "The row with the column names, counted from 1.")
+    str | None, _option("--header-row", "N", "The row of column names, from 1; or rows, as 1-2.")
 ]
 Sheet = Annotated[
     str | None, _option("--sheet", "NAME", "The workbook's sheet: a name, or a position from 1.")

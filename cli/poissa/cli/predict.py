@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 import typer
 
 from poissa.cli.connection_options import Ca, Cert, Key, Plaintext, TokenFile
-from poissa.cli.console import AsJson, messages, print_json, say, warn
+from poissa.cli.console import AsJson, messages, print_json, say, say_how_read, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.errors import InputError, PoissaError
 from poissa.registry import DEFAULT_URI, ModelVersion, Registry
@@ -127,7 +128,7 @@ def predict(
         rows = _WIDE_CHUNK_ROWS if effects or pmf else _CHUNK_ROWS
         as_text = [*named, forecaster.id_column or ""]
         read = partial(read_chunks, data, rows=rows, text_columns=as_text, options=options)
-        chunks, outcome = partial(_requiring, named, read), _Outcome()
+        chunks, outcome = partial(_requiring, named, read, count()), _Outcome()
         if by is None:
             request = {**summaries, "effects": effects, "pmf": pmf}
             tables = _for_people(forecaster, chunks, person, request, outcome)
@@ -190,8 +191,10 @@ def _column(frame: "pd.DataFrame", name: str | None) -> "pd.Series | None":
     return next((frame[found] for found in frame if fold(str(found)) == fold(name or "")), None)
 
 
-def _requiring(names: list[str], chunks: Chunks) -> Iterator["pd.DataFrame"]:
+def _requiring(names: list[str], chunks: Chunks, seen: Iterator[int]) -> Iterator["pd.DataFrame"]:
     for chunk in chunks():
+        if not next(seen):
+            say_how_read(chunk)
         for name in names:
             if _column(chunk, name) is None:
                 raise InputError(f"the table has no column named {name}")

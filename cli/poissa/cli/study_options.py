@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from poissa.cli.console import say_how_read
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -37,14 +39,16 @@ def read_study_table(path: Path, study: "Study") -> "pd.DataFrame":
     from poissa.tables import ReadOptions, read_table
 
     options = ReadOptions(**study.file.model_dump())
-    return read_table(path, text_columns=[study.id] if study.id else [], options=options)
+    frame = read_table(path, text_columns=[study.id] if study.id else [], options=options)
+    say_how_read(frame)
+    return frame
 
 
 def file_settings(
     encoding: str | None,
     separator: str | None,
     decimal: str | None,
-    header_row: int | None,
+    header_row: str | None,
     sheet: str | None,
 ) -> dict[str, str | int | None]:
     """The flags for reading files, as the study's `[file]` section."""
@@ -52,6 +56,6 @@ def file_settings(
         "encoding": encoding,
         "separator": separator,
         "decimal": decimal,
-        "header_row": header_row,
+        "header_row": int(header_row) if header_row and header_row.isdecimal() else header_row,
         "sheet": sheet,
     }

@@ -117,7 +117,8 @@ def test_spss_keeps_the_order_of_an_ordinal_variable(tmp_path):
     )
     health, *others = dataset(read_table(tmp_path / "t.sav")).questionnaire.questions
     assert (health.kind, health.levels) == ("ordinal", tuple(labels.values())[:4])
-    assert [other.kind for other in others] == ["categorical", "categorical"]
+    assert [other.kind for other in others] == ["categorical", "ordinal"]
+    assert others[1].levels == health.levels
 
 
 def test_no_extreme_answer_moves_what_is_stored_about_a_question():

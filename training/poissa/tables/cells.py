@@ -1,6 +1,8 @@
 """What a cell means: a number, a text or nothing. The same rules serve every format."""
 
 import unicodedata
+from datetime import timedelta
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +24,7 @@ def distinct_text(column: pa.ChunkedArray, from_csv: bool) -> tuple[pa.Array, pa
 
     Answers repeat, so cleaning these few is far cheaper than cleaning every row.
     """
-    encoded = _as_text(column).combine_chunks().dictionary_encode()
+    encoded = as_text(column).dictionary_encode().combine_chunks()
     text = encoded.dictionary
     accented = pc.invert(pc.string_is_ascii(text))
     if originals := text.filter(accented).to_pylist():
@@ -47,7 +49,7 @@ def clean_column(
         return column.cast(pa.int64()) if pc.all(_is_whole(column)).as_py() else column
     text, positions = distinct_text(column, from_csv)
     if notation is None:
-        return text.take(positions)
+        return text.cast(pa.large_string()).take(positions)
     plain, ambiguous = parse_numbers(text, notation)
     if pc.any(ambiguous).as_py():
         row = rows[pc.index(ambiguous.take(positions), True).as_py()]
@@ -61,19 +63,35 @@ def clean_column(
         return (integers if pc.all(whole).as_py() else plain.cast(pa.float64())).take(positions)
     # 01, 1 and 1,0 are one answer among numbers, so they are one answer among text too.
     shortest = (numbers.cast(pa.string()) for numbers in (integers, plain.cast(pa.float64())))
-    return pc.coalesce(*shortest, text).take(positions)
+    return pc.coalesce(*shortest, text).cast(pa.large_string()).take(positions)  # as pandas has it
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_timestamp(column.type):
-        local = pc.local_timestamp(column).cast(pa.timestamp("s"), safe=False)
-        return pc.replace_substring(local.cast(pa.string()), " 00:00:00", "")
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells of any stored type, as a CSV file would spell them."""
+    kind = column.type
+    if pa.types.is_timestamp(kind):
+        local = pc.local_timestamp(column).cast(pa.timestamp("s"), safe=False).cast(pa.string())
+        if pc.all(pc.ends_with(local, " 00:00:00"), min_count=0).as_py():
+            return pc.replace_substring(local, " 00:00:00", "")
+        return pc.binary_join_element_wise(local, "Z" * (kind.tz in ("UTC", "+00:00")), "")
+    if pa.types.is_duration(kind) or kind in (pa.uuid(), pa.binary(16)):
+        return pa.chunked_array([list(map(cell_text, column.to_pylist()))], pa.string())
     text = column.cast(pa.string())
-    if pa.types.is_float64(column.type):
+    if pa.types.is_float64(kind):
         # SPSS keeps ids as floats, and Arrow would print a long one with an exponent.
         whole = pc.if_else(_is_whole(column), column, None)
         return pc.coalesce(whole.cast(pa.int64()).cast(pa.string()), text)
-    return text
+    return pc.replace_substring_regex(text, r"\.0+$", "") if pa.types.is_decimal(kind) else text
+
+
+def cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60))
+    if isinstance(cell, bool | bytes):
+        return str(UUID(bytes=cell) if isinstance(cell, bytes) else cell).lower()
+    return "" if cell is None else str(cell)
 
 
 def _is_whole(floats: pa.ChunkedArray) -> pa.ChunkedArray:

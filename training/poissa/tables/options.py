@@ -1,6 +1,7 @@
 """The settings that settle an ambiguous file."""
 
 import codecs
+import re
 from dataclasses import dataclass
 
 from poissa.errors import InputError
@@ -18,7 +19,7 @@ class ReadOptions:
     encoding: str | None = None
     separator: str | None = None  # one character, or "tab"
     decimal: str | None = None  # "." or ","
-    header_row: int | None = None  # counted from 1, as a spreadsheet does
+    header_row: int | str | None = None  # counted from 1; "1-2" for two rows, 0 for none
     sheet: str | int | None = None  # a name, or a position counted from 1
 
     def __post_init__(self) -> None:
@@ -30,8 +31,10 @@ class ReadOptions:
             raise InputError(f"{setting('separator')} must be one character such as ';', or 'tab'")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{setting('decimal')} must be '.' or ','")
-        if self.header_row is not None and self.header_row < 1:
-            raise InputError(f"{setting('header_row')} counts from 1")
+        if re.fullmatch(r"\d{1,6}", str(self.header_row)):
+            object.__setattr__(self, "header_row", int(str(self.header_row)))
+        elif self.header_row is not None and not self.header_rows:
+            raise InputError(f"{setting('header_row')} counts from 1: give a row, or rows as 1-2")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
@@ -39,3 +42,8 @@ class ReadOptions:
                 raise InputError(
                     f"{setting('encoding')} must name a text encoding, such as utf-8 or cp1252"
                 ) from None
+
+    @property
+    def header_rows(self) -> range:
+        span = re.fullmatch(r"([1-9]\d{0,5})(?:-(\d{1,6}))?", str(self.header_row))
+        return range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)

@@ -1,8 +1,7 @@
 """A file of any supported format, as a clean table."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -12,13 +11,12 @@ import pyarrow.compute as pc
 
 from poissa.errors import InputError
 from poissa.tables.cells import clean_column, distinct_text
-from poissa.tables.delimited import WRONG_ENCODING, open_delimited
-from poissa.tables.header import check_distinct
+from poissa.tables.delimited import open_delimited
 from poissa.tables.numbers import choose_notation, decimal_marks
 from poissa.tables.options import ReadOptions, setting
 from poissa.tables.records import open_json_lines, open_parquet
-from poissa.tables.source import MAX_CELLS, MAX_FILE_BYTES, Source, check_width
-from poissa.text import fold, tidy
+from poissa.tables.source import MAX_CELLS, MAX_FILE_BYTES, Source, check_width, plain_errors
+from poissa.text import distinct_names, fold
 
 _NO_OPTIONS = ReadOptions()
 _NO_ROWS = "the file has no rows of data"
@@ -34,6 +32,7 @@ def read_table(
     """Read a whole file. Columns are numeric or text; `text_columns` are always text.
 
     The index, named "row", holds the row numbers that the user sees in the file.
+    `attrs["notes"]` says what was taken for granted, such as an encoding other than UTF-8.
     """
     (frame,) = _read(Path(path), None, text_columns, options)
     pa.default_memory_pool().release_unused()
@@ -59,33 +58,41 @@ def read_chunks(
 def _read(
     path: Path, rows: int | None, text_columns: Iterable[str], options: ReadOptions
 ) -> Iterator[pd.DataFrame]:
-    with _plain_errors(path):
+    with plain_errors(path):
         size = path.stat().st_size
-        if not path.is_file():
-            raise InputError("not a regular file")
-        if not size:
-            raise InputError("the file is empty")
+        if not (size and path.is_file()):
+            raise InputError("the file is empty" if path.is_file() else "not a regular file")
         if rows is None and size > MAX_FILE_BYTES:
             raise InputError(f"the file has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
         source = _open(path, options)
-        with closing(source.blocks):
-            first = next((block for block in source.blocks if len(block)), None)
-            if first is None:
-                raise InputError(_NO_ROWS)
-            cleaner = _Cleaner(source, first, text_columns, options)
-            last = None
-            for table in _regroup(chain([first], source.blocks), rows):
-                if len(frame := cleaner.clean(table)):
-                    # Held back one turn, so that the file's last row is checked before use.
-                    if last is not None:
-                        yield last
-                    last = frame
+        first = next((block for block in source.blocks if len(block)), None)
+        if first is None:
+            raise InputError(_NO_ROWS)
+        cleaner = _Cleaner(source, first, text_columns, options)
+        last, sums = None, pd.Series(dtype=float)
+        for table in _regroup(chain([first], source.blocks), rows):
+            if len(frame := cleaner.clean(table)):
+                frame.attrs["notes"] = tuple(f"{path}: {note}." for note in source.notes)
+                # Held back one turn, so that the file's last row is checked before use.
+                if last is not None:
+                    sums = sums.add(last.sum(numeric_only=True), fill_value=0)
+                    yield last
+                last = frame
         if last is None:
             raise InputError(_NO_ROWS)
-        label = last.iloc[-1].dropna().iloc[0]
-        if str(label).casefold().rstrip(":") in _TOTALS:
-            raise InputError(f"row {last.index[-1]} is a totals row, not a record; delete it")
+        _refuse_totals(last, sums)
         yield last
+
+
+def _refuse_totals(frame: pd.DataFrame, earlier_sums: pd.Series) -> None:
+    """The word can be an answer too; a totals row has it alone, beside a sum or a gap."""
+    row = frame.iloc[-1].dropna()
+    column = frame[row.index[0]]
+    if fold(row.iloc[0]).rstrip(":") in _TOTALS and (column == row.iloc[0]).sum() == 1:
+        sums = frame.iloc[:-1].sum(numeric_only=True).add(earlier_sums, fill_value=0)
+        summed = any(abs(row.get(name, 0) - total) < 0.01 < total for name, total in sums.items())
+        if summed or len(row) < frame.shape[1] or column.nunique() > 20:
+            raise InputError(f"row {frame.index[-1]} is a totals row, not a record; delete it")
 
 
 def _open(path: Path, options: ReadOptions) -> Source:
@@ -107,23 +114,7 @@ def _open(path: Path, options: ReadOptions) -> Source:
     raise InputError("unknown extension; use .csv, .tsv, .xlsx, .parquet, .jsonl, .sav or .dta")
 
 
-@contextmanager
-def _plain_errors(path: Path) -> Iterator[None]:
-    """Name the file, and drop the libraries' own messages, which quote cells."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (UnicodeError, pa.ArrowException, OSError) as error:
-        cause = "the file is damaged or has the wrong extension"
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            cause = WRONG_ENCODING
-        elif isinstance(error, OSError) and error.errno:
-            cause = os.strerror(error.errno)
-        raise InputError(f"{path}: {cause}") from None
-
-
-def _regroup(blocks: Iterable[pa.Table], rows: int | None) -> Generator[pa.Table, None, None]:
+def _regroup(blocks: Iterable[pa.Table], rows: int | None) -> Iterator[pa.Table]:
     """Tables of `rows` rows each, or one table of them all."""
     held, count = [], 0
     for block in blocks:
@@ -146,8 +137,7 @@ class _Cleaner:
         self, source: Source, first: pa.Table, text_columns: Iterable[str], options: ReadOptions
     ) -> None:
         check_width(len(source.names))
-        self.names = [tidy(name) for name in source.names]
-        check_distinct(self.names)
+        self.names = distinct_names(source.names)
         self.from_csv = source.separator is not None
         as_text = {fold(name) for name in text_columns}
         samples = {
@@ -161,9 +151,9 @@ class _Cleaner:
             for name, text in samples.items()
         }
         self.orders = {
-            tidy(name): distinct_text(pa.chunked_array([levels]), False)[0].drop_null().unique()
-            for name, levels in source.orders.items()
-            if fold(name) not in as_text
+            name: distinct_text(pa.chunked_array([source.orders[saved]], pa.string()), False)[0]
+            for saved, name in zip(source.names, self.names, strict=True)
+            if saved in source.orders and name in samples
         }
         self.skips_first = not self.names[0] and _holds_row_numbers(first[1])
 
@@ -189,7 +179,8 @@ class _Cleaner:
             cleaned, rows = cleaned.filter(filled), rows.filter(filled)
         frame: pd.DataFrame = cleaned.to_pandas()
         for name, levels in self.orders.items():
-            if set(frame[name].dropna().unique()) <= set(order := levels.to_pylist()):
+            order = levels.drop_null().unique().to_pylist()
+            if set(frame[name].dropna().unique()) <= set(order):
                 frame[name] = pd.Categorical(frame[name], order, ordered=True)
         frame.index = pd.Index(rows.to_numpy(), name="row")
         return frame

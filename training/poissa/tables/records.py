@@ -1,16 +1,19 @@
 """Parquet and JSON Lines: formats whose cells carry their column's name."""
 
+import io
 import json
-from collections.abc import Generator, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from poissa.errors import InputError
-from poissa.tables.delimited import encoding_of
+from poissa.tables.cells import cell_text
 from poissa.tables.options import ReadOptions
-from poissa.tables.source import BLOCK_ROWS, Source, check_width, make_block, text_blocks
+from poissa.tables.source import BLOCK_ROWS, Source, as_utf8, check_width, make_block, text_blocks
 
 
 def open_parquet(path: Path, options: ReadOptions) -> Source:
@@ -18,39 +21,50 @@ def open_parquet(path: Path, options: ReadOptions) -> Source:
     for field in schema:
         if pa.types.is_nested(field.type):
             raise InputError(f"column {field.name}: holds lists or records, not single values")
-    # pandas saves a filtered table's row numbers under this name.
-    kept = [i for i, name in enumerate(schema.names) if not name.startswith("__index_level_")]
+    # pandas saves an unnamed index under this name: numbers are rows, and text is ids.
+    names = {
+        at: re.sub(r"^__index_level_\d+__$", "index", field.name)
+        for at, field in enumerate(schema)
+        if not (field.name.startswith("__index_level_") and pa.types.is_integer(field.type))
+    }
+    # A named index of evenly spaced numbers is only described, not stored.
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+    runs = [index for index in indexes if isinstance(index, dict) and index["name"]]
+    ordered = [field.name for field in schema if getattr(field.type, "ordered", False)]
+    levels = pq.read_table(path, columns=ordered).unify_dictionaries()
+    orders = {n: levels[n].combine_chunks().dictionary.to_pylist() for n in ordered}
 
-    def blocks() -> Generator[pa.Table, None, None]:
-        first = 1
+    def blocks() -> Iterator[pa.Table]:
+        rows = np.zeros(1, int)
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
             for batch in file.iter_batches(BLOCK_ROWS):
-                yield make_block(range(first, first + len(batch)), batch.select(kept).columns)
-                first += len(batch)
+                rows = rows[-1] + 1 + np.arange(len(batch))
+                ids = [pa.array(run["start"] + (rows - 1) * run["step"]) for run in runs]
+                yield make_block(rows, [*ids, *batch.select(list(names)).columns])
 
-    return Source([schema.names[i] for i in kept], blocks())
+    return Source([*(str(run["name"]) for run in runs), *names.values()], blocks(), orders=orders)
 
 
 def open_json_lines(path: Path, options: ReadOptions) -> Source:
-    encoding = encoding_of(path, options)
+    data, notes = as_utf8(path.read_bytes(), options)
     # A first pass finds every key, since a record may leave out its missing answers.
     names: dict[str, object] = {}
-    for _, record in _records(path, encoding):
+    for _, record in _records(data):
         names.update(record)
         check_width(len(names))
     rows = (
         (row, [_as_text(record.get(name, ""), row, name) for name in names])
-        for row, record in _records(path, encoding)
+        for row, record in _records(data)
     )
-    return Source(list(names), text_blocks(rows))
+    return Source(list(names), text_blocks(rows), notes=notes)
 
 
-def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, object]]]:
+def _records(data: bytes) -> Iterator[tuple[int, dict[str, object]]]:
     # Numbers stay as written: a long id would not survive as a float.
     decoder = json.JSONDecoder(
         parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple
     )
-    with path.open(encoding=encoding) as file:
+    with io.TextIOWrapper(io.BytesIO(data), "utf-8") as file:
         for row, line in enumerate(file, 1):
             if not (text := line.strip("\ufeff \t\n")):
                 continue
@@ -66,8 +80,6 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, object]
 
 
 def _as_text(value: object, row: int, name: str) -> str:
-    if isinstance(value, str):
-        return value
     if isinstance(value, list | tuple):
         raise InputError(f"row {row}, column {name}: holds a list or record, not a single value")
-    return "" if value is None else str(value).lower()
+    return cell_text(value)

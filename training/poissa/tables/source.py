@@ -1,18 +1,26 @@
-"""What every file format hands to the shared cleaning rules, and the limits on it."""
+"""What the formats share: the cells that they hand on, text decoding, limits and errors."""
 
-from collections.abc import Generator, Iterable, Sequence
+import codecs
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
+from pathlib import Path
 
+import chardet
 import pyarrow as pa
 
 from poissa.errors import InputError
+from poissa.tables.options import ReadOptions, setting
 
 MAX_COLUMNS = 2_000
 MAX_FILE_BYTES = 1_000_000_000
 MAX_CELLS = 100_000_000
 MAX_SHEET_CELLS = 30_000_000
 BLOCK_ROWS = 10_000
+WRONG_ENCODING = f"the text cannot be decoded; save it as UTF-8, or give {setting('encoding')}"
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,10 @@ class Source:
     """
 
     names: list[str]
-    blocks: Generator[pa.Table, None, None]
+    blocks: Iterator[pa.Table]
     separator: str | None = None  # None in formats that store numbers as numbers
     orders: dict[str, list[str]] = field(default_factory=dict)  # the levels of ordinal columns
+    notes: list[str] = field(default_factory=list)  # what was taken for granted, for the user
 
 
 def make_block(rows: Iterable[int], columns: Iterable[pa.Array]) -> pa.Table:
@@ -34,7 +43,7 @@ def make_block(rows: Iterable[int], columns: Iterable[pa.Array]) -> pa.Table:
     return pa.table(arrays, names=[str(position) for position in range(len(arrays))])
 
 
-def text_blocks(rows: Iterable[tuple[int, Sequence[str]]]) -> Generator[pa.Table, None, None]:
+def text_blocks(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[pa.Table]:
     """Blocks from (row number, cells) pairs."""
     remaining = iter(rows)
     while batch := list(islice(remaining, BLOCK_ROWS)):
@@ -45,3 +54,35 @@ def text_blocks(rows: Iterable[tuple[int, Sequence[str]]]) -> Generator[pa.Table
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"{columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def as_utf8(data: bytes, options: ReadOptions) -> tuple[bytes, list[str]]:
+    """The text in UTF-8, and a note that names any other encoding which it was taken to have."""
+    # The whole file is examined: its first ä may come a million rows down.
+    name = options.encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
+    if name is None:
+        raise InputError(WRONG_ENCODING)
+    if codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig"):
+        return data.removeprefix(codecs.BOM_UTF8), []
+    guessed = not options.encoding
+    if guessed and "utf" not in name.lower() and (letter := re.search(rb"\xc3[\x80-\xbf]", data)):
+        line = data.count(b"\n", 0, letter.start()) + 1
+        raise InputError(f"line {line} is UTF-8, but others are not; {WRONG_ENCODING}")
+    note = f"read as {name}; if letters look wrong, give --encoding"
+    return data.decode(name).removeprefix("\ufeff").encode(), [note] * guessed
+
+
+@contextmanager
+def plain_errors(path: Path) -> Iterator[None]:
+    """Name the file, and drop the libraries' own messages, which quote cells."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (UnicodeError, pa.ArrowException, OSError) as error:
+        cause = "the file is damaged or has the wrong extension"
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            cause = WRONG_ENCODING
+        elif isinstance(error, OSError) and error.errno:
+            cause = os.strerror(error.errno)
+        raise InputError(f"{path}: {cause}") from None

@@ -1,52 +1,84 @@
 """Excel and OpenDocument workbooks."""
 
+import io
 import re
 import zipfile
-from datetime import timedelta
-from itertools import chain, islice
+import zlib
+from datetime import date, datetime
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from poissa.errors import InputError
+from poissa.tables.cells import cell_text
 from poissa.tables.header import SEARCHED_ROWS, find_header
 from poissa.tables.options import ReadOptions, setting
 from poissa.tables.source import MAX_FILE_BYTES, MAX_SHEET_CELLS, Source, text_blocks
 
+# What calamine does not show: a format that pads numbers, and a formula never calculated.
+_PADDED = re.compile(rb'formatCode="00+"')
+_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f\b[^<]*(</f>)?(<v ?/>|<v></v>)?</c>')
+
 
 def open_workbook(path: Path, options: ReadOptions) -> Source:
     try:
-        _check_size(path)
-        with path.open("rb") as file:
-            sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), options.sheet)
-    except (CalamineError, zipfile.BadZipFile):
+        book, padded, uncalculated = _unpack(path)
+        sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(book)), options.sheet)
+        cells: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile, zlib.error):
         raise InputError(
             "not a readable workbook; it is damaged, has a password or has the wrong extension"
         ) from None
-    rows = ([_as_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False))
-    head = list(islice(rows, (options.header_row or 0) + SEARCHED_ROWS))
-    header_row = find_header(head, options.header_row)
-    body = enumerate(chain(head[header_row:], rows), header_row + 1)
-    return Source(head[header_row - 1], text_blocks(body))
+    if padded or uncalculated:
+        _read_formats(book, sheet.name, cells, uncalculated)
+    # Among times of day, a bare date is midnight.
+    timed = {at for row in cells[:1000] for at, cell in enumerate(row) if type(cell) is datetime}
+    for row, at in ((row, at) for at in timed for row in cells if type(row[at]) is date):
+        row[at] = f"{row[at]} 00:00:00"
+    head = [list(map(cell_text, row)) for row in cells[: options.header_rows.stop + SEARCHED_ROWS]]
+    notes: list[str] = []
+    names, header_end = find_header(head, options, notes)
+    body = enumerate((list(map(cell_text, row)) for row in cells[header_end:]), header_end + 1)
+    return Source(names, text_blocks(body), notes=notes)
 
 
-def _check_size(path: Path) -> None:
-    """A sheet is unpacked whole, out to its farthest cell, so measure it before that."""
+def _unpack(path: Path) -> tuple[bytes, bool, bool]:
+    """The workbook in a fresh archive, since calamine refuses harmless slips in zip headers."""
     if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
+        return path.read_bytes(), False, False
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(fresh := io.BytesIO(), "w") as copy:
         if sum(part.file_size for part in archive.infolist()) > MAX_FILE_BYTES:
             raise InputError(f"unpacks to over {MAX_FILE_BYTES:,} bytes; save it as CSV")
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            if corner:
+        padded = uncalculated = False
+        for name in dict.fromkeys(archive.namelist()):
+            copy.writestr(name, part := archive.read(name))
+            padded |= name.endswith("styles.xml") and bool(_PADDED.search(part))
+            uncalculated |= b"<f" in part and bool(_UNCALCULATED.search(part))
+            # A sheet is loaded whole, out to its farthest cell.
+            if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part[:4096]):
                 columns = sum((letter - 64) * 26**i for i, letter in enumerate(corner[1][::-1]))
                 if columns * int(corner[2]) > MAX_SHEET_CELLS:
                     raise InputError(
                         f"a sheet spans over {MAX_SHEET_CELLS:,} cells; delete the unused rows "
                         "and columns, or save it as CSV"
                     )
+    return fresh.getvalue(), padded, uncalculated
+
+
+def _read_formats(book: bytes, sheet: str, cells: list[list[Any]], uncalculated: bool) -> None:
+    """Pad numbers as the sheet shows them (000042). openpyxl is ten times slower than calamine."""
+    from openpyxl import load_workbook
+
+    for values, row in zip(cells, load_workbook(io.BytesIO(book), True)[sheet].rows, strict=False):
+        for at, cell in enumerate(row):
+            if uncalculated and cell.data_type == "f" and values[at : at + 1] in ([], [""]):
+                raise InputError(
+                    f"row {cell.row}, column {at + 1}: a formula has no saved value; "
+                    "open the workbook in a spreadsheet program and save it"
+                )
+            if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
+                values[at] = str(cell.value).zfill(len(cell.number_format))
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
@@ -67,13 +99,3 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineS
         names = [sheet.name for sheet in filled]
         raise InputError(f"several sheets hold data, {names}; choose with {setting('sheet')}")
     return filled[0]
-
-
-def _as_text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    if isinstance(cell, timedelta):
-        return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60))
-    return str(cell)

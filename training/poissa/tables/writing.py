@@ -2,25 +2,25 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import contextmanager
 from pathlib import Path
-from types import TracebackType
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import pandas as pd
 import pyarrow as pa
 
 from poissa.errors import InputError, require_frame
-from poissa.tables.sinks import DelimitedSink, ExcelSink, JsonLinesSink, ParquetSink, Sink
+from poissa.tables import sinks
+from poissa.tables.source import plain_errors
 
-_SINKS: dict[str, Callable[[IO[bytes]], Sink]] = {
-    ".csv": lambda file: DelimitedSink(file, ","),
-    ".tsv": lambda file: DelimitedSink(file, "\t"),
-    ".parquet": ParquetSink,
-    ".xlsx": ExcelSink,
-    ".jsonl": JsonLinesSink,
-    ".ndjson": JsonLinesSink,
+_SINKS: dict[str, Callable[[IO[bytes]], sinks.Sink]] = {
+    ".csv": sinks.delimited,
+    ".tsv": lambda file: sinks.delimited(file, "\t"),
+    ".parquet": sinks.parquet,
+    ".xlsx": sinks.excel,
+    ".jsonl": sinks.json_lines,
+    ".ndjson": sinks.json_lines,
 }
 
 
@@ -34,20 +34,14 @@ class TableWriter:
             raise InputError(f"{path}: cannot write this extension; use {', '.join(_SINKS)}")
 
     def __enter__(self) -> Self:
-        with self._plain_errors(), ExitStack() as cleanup:
-            if self.path.is_dir():
-                raise InputError("is a folder")
-            if not self.path.parent.is_dir():
-                raise InputError("the folder does not exist")
-            # mkstemp makes the file readable by its owner alone.
-            handle, name = tempfile.mkstemp(".part", ".poissa-", self.path.parent)
-            self._draft = Path(name)
-            cleanup.callback(self._draft.unlink, missing_ok=True)
-            self._file = cleanup.enter_context(os.fdopen(handle, "wb"))
-            self._sink = _SINKS[self.path.suffix.lower()](self._file)
-            cleanup.callback(self._sink.close)
-            self._cleanup = cleanup.pop_all()
+        self._draft = _drafted(self.path)
+        with plain_errors(self.path):
+            self._write = self._draft.__enter__()
         return self
+
+    def __exit__(self, *failure: Any) -> None:
+        with plain_errors(self.path):
+            self._draft.__exit__(*failure)
 
     def write(self, frame: pd.DataFrame) -> None:
         """Append the frame's rows, without its index."""
@@ -56,31 +50,24 @@ class TableWriter:
         if self._columns not in (None, names):
             raise ValueError("every frame must have the same columns, in the same order")
         self._columns = names
-        with self._plain_errors():
-            self._sink.write(pa.table([_to_arrow(column) for _, column in frame.items()], names))
+        with plain_errors(self.path):
+            self._write(pa.table([_to_arrow(column) for _, column in frame.items()], names))
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        with self._plain_errors(), self._cleanup:
-            if kind is None:
-                self._sink.finish()
-                self._file.flush()
-                os.fsync(self._file.fileno())
-                self._file.close()
-                self._draft.replace(self.path)
 
-    @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot write: {error.strerror}") from None
+@contextmanager
+def _drafted(path: Path) -> sinks.Sink:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError("is a folder" if path.is_dir() else "the folder does not exist")
+    # mkstemp makes the file readable by its owner alone.
+    handle, name = tempfile.mkstemp(".part", ".poissa-", path.parent)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            yield from _SINKS[path.suffix.lower()](file)
+            file.flush()
+            os.fsync(handle)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

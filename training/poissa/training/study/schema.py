@@ -57,7 +57,7 @@ class FileSettings(StudySection):
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
-    header_row: int | None = None
+    header_row: int | str | None = None
     sheet: str | int | None = None
 
 
