@@ -73,3 +73,12 @@ def test_a_refusal_writes_nothing(run, more, message):
     with pytest.raises(InputError, match=message):
         run(more)
     assert sorted(path.name for path in Path().iterdir()) == ["q.csv", "s.csv"]
+
+
+@pytest.mark.parametrize("holidays", ["2024-01-01\n2024-12-25\n", "1.1.2024,a\n25.12.2024,b\n"])
+def test_holidays_need_no_header(run, holidays):
+    Path("h.csv").write_text(holidays)
+    output = run("--out t.csv --unlisted exclude --holidays h.csv --keep laji=sairaus")
+    assert written("t.csv")[1] == "0041,30,4,260,2"
+    assert "Joined id of the questionnaire to Nro of the spells." in output
+    assert "Left out of spells, not among --keep: 1 (rows 7)" in output

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from poissa.cli.console import say_how_read
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.errors import InputError
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _SHOWN_ROWS = 10
 _NOTES = {
     "open_spells": "Spells with no end, counted as still going on",
+    "cut_by_clock": "Spells that their times of day make shorter than their dates",
     "spells_on_days_off": "Sickness spells on days off only, not counted (see --days)",
     "without_spells": "Respondents with no spell, given zero days",
     "partly_covered": "Respondents whose year the register covers in part",
@@ -49,6 +51,9 @@ def prepare(
     holidays: Annotated[
         Path | None, typer.Option(help="Public holidays: dates in the first column.")
     ] = None,
+    country: Annotated[
+        str | None, typer.Option(metavar="CODE", help="Its public holidays, such as FI or DE-BY.")
+    ] = None,
     left_out: Annotated[
         Path | None, typer.Option(help="Write every row that was left out, and why.")
     ] = None,
@@ -66,11 +71,28 @@ def prepare(
         bool,
         typer.Option("--all-sickness", help="Every spell is sickness.", rich_help_panel="Counting"),
     ] = False,
+    leave_type: Annotated[
+        list[str] | None, _rule("A type that is leave, though it resembles a sickness type.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        _rule("Count only such spells, as Status=Approved; repeat for more.", metavar="COL=VALUE"),
+    ] = None,
     unlisted: Annotated[
         Literal["zero", "exclude"] | None, _rule("What to do with respondents who have no spell.")
     ] = None,
     open_spells: Annotated[
         Literal["ongoing", "one-day"] | None, _rule("What a blank end date means.")
+    ] = None,
+    same_day: Annotated[
+        Literal["add", "largest"] | None, _rule("Several part days on one date, with no times.")
+    ] = None,
+    end_time: Annotated[
+        Literal["inclusive", "exclusive"] | None,
+        _rule("Whether a spell from midnight to midnight includes its last date."),
+    ] = None,
+    timezone: Annotated[
+        str | None, _rule("The workplace's, if times are in UTC: Europe/Helsinki.", metavar="ZONE")
     ] = None,
     rounding: Annotated[
         Literal["nearest", "up", "down"], _rule("How a year's part days become whole days.")
@@ -97,6 +119,11 @@ def prepare(
     type_column: Annotated[str | None, _column("Type of absence. Default: type.")] = None,
     share_column: Annotated[str | None, _column("Part of each day absent. Default: share.")] = None,
     hours_column: Annotated[str | None, _column("Hours in the spell. Default: hours.")] = None,
+    days_column: Annotated[str | None, _column("Days in the spell, such as 2.5.")] = None,
+    half_day_column: Annotated[str | None, _column("Yes, no, AM or PM. Default: half_day.")] = None,
+    ignore_column: Annotated[
+        list[str] | None, _column("A column that does not change the count; repeat for more.")
+    ] = None,
     employment_start_column: Annotated[str | None, _column("Default: employment_start.")] = None,
     employment_end_column: Annotated[str | None, _column("Default: employment_end.")] = None,
     work_share_column: Annotated[
@@ -129,6 +156,8 @@ def prepare(
         type=type_column,
         share=share_column,
         hours=hours_column,
+        days=days_column,
+        half_day=half_day_column,
         employment_start=employment_start_column,
         employment_end=employment_end_column,
         work_share=work_share_column,
@@ -147,6 +176,13 @@ def prepare(
         register_start=register_start.date() if register_start else None,
         register_end=register_end.date() if register_end else None,
         loose_ids=loose_ids,
+        leave_types=tuple(leave_type or ()),
+        keep=tuple(map(_column_and_value, keep or ())),
+        ignored_columns=tuple(ignore_column or ()),
+        same_day=same_day,
+        end_time=end_time,
+        timezone=timezone,
+        country=country,
     )
     named = {
         "questionnaire": questionnaire,
@@ -157,20 +193,31 @@ def prepare(
     inputs = {name: path for name, path in named.items() if path}
     shared = ReadOptions(encoding, separator, decimal, header_row, sheet)
     options = _options_by_file(dict.fromkeys(inputs, shared), file_option or [])
+    if holidays and options["holidays"].header_row is None:
+        options["holidays"] = replace(options["holidays"], header_row=0)  # it may have none
     _refuse_overwriting(list(inputs.values()), [out, left_out] if left_out else [out])
 
     with ExitStack() as outputs:
         table_writer = outputs.enter_context(TableWriter(out))
         left_out_writer = outputs.enter_context(TableWriter(left_out)) if left_out else None
         frames = {
-            name: read_table(path, text_columns=columns.text_names(), options=options[name])
+            name: read_table(path, text_columns=columns.is_text, options=options[name])
             for name, path in inputs.items()
         }
+        for frame in frames.values():
+            say_how_read(frame)
         prepared = prepare_table(**frames, columns=columns, rules=rules)
         table_writer.write(prepared.table)
         if left_out_writer:
             left_out_writer.write(prepared.left_out)
     typer.echo(json.dumps(asdict(prepared.counts)) if as_json else _summary(prepared, out))
+
+
+def _column_and_value(condition: str) -> tuple[str, str]:
+    column, equals, value = condition.partition("=")
+    if not (column and equals):
+        raise InputError(f"--keep {condition}: expected a form like Status=Approved")
+    return column, value
 
 
 def _options_by_file(
@@ -181,12 +228,12 @@ def _options_by_file(
         name, _, key = target.replace("-", "_").partition(".")
         numbered = key == "header_row"
         known = name in options and key in asdict(options[name])
-        if not known or not value or (numbered and not value.isdecimal()):
+        if not known or not value or (numbered and not value[0].isdecimal()):
             raise InputError(
                 f"--file-option {override}: expected a form like spells.header_row=3, "
                 f"for one of {', '.join(options)}"
             )
-        change: dict[str, Any] = {key: int(value) if numbered else value}
+        change: dict[str, Any] = {key: value}
         options[name] = replace(options[name], **change)
     return options
 
@@ -203,6 +250,7 @@ def _summary(prepared: "Prepared", out: Path) -> str:
     counts = prepared.counts
     lines = [
         f"Wrote {counts.rows:,} of {counts.questionnaires:,} questionnaires to {out}.",
+        f"Joined {' to '.join(f'{n} of the {table}' for table, n in counts.joined_on.items())}.",
         f"Read {counts.sickness_spells:,} sickness spells and {counts.other_spells:,} others.",
     ]
     lines += [f"{note}: {n:,}" for key, note in _NOTES.items() if (n := getattr(counts, key))]

@@ -51,6 +51,7 @@ RULES = st.builds(
     days=st.sampled_from(["working", "calendar"]),
     rounding=st.sampled_from(list(ROUND)),
     sickness_types=st.just(("sick",)),
+    same_day=st.just("largest"),
     open_spells=st.sampled_from(["ongoing", "one-day"]),
     register_start=st.sampled_from([date(2020, 1, 1), date(2023, 3, 1)]),
     register_end=st.sampled_from([date(2026, 1, 1), date(2024, 3, 5)]),

@@ -1,9 +1,10 @@
 """A file of any supported format, as a clean table."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +19,7 @@ from poissa.tables.records import open_json_lines, open_parquet
 from poissa.tables.source import MAX_CELLS, MAX_FILE_BYTES, Source, check_width, plain_errors
 from poissa.text import distinct_names, fold
 
+Names: TypeAlias = Iterable[str] | Callable[[str], bool]  # a list, or a test of each name
 _NO_OPTIONS = ReadOptions()
 _NO_ROWS = "the file has no rows of data"
 _TOTALS = {"total", "totals", "grand total", "sum", "yhteensä", "summa"}
@@ -26,7 +28,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "yhteensä", "summa"}
 def read_table(
     path: str | os.PathLike[str],
     *,
-    text_columns: Iterable[str] = (),
+    text_columns: Names = (),
     options: ReadOptions = _NO_OPTIONS,
 ) -> pd.DataFrame:
     """Read a whole file. Columns are numeric or text; `text_columns` are always text.
@@ -43,7 +45,7 @@ def read_chunks(
     path: str | os.PathLike[str],
     *,
     rows: int = 20_000,
-    text_columns: Iterable[str] = (),
+    text_columns: Names = (),
     options: ReadOptions = _NO_OPTIONS,
 ) -> Iterator[pd.DataFrame]:
     """As `read_table`, at most `rows` at a time, with no limit on the number of rows.
@@ -56,7 +58,7 @@ def read_chunks(
 
 
 def _read(
-    path: Path, rows: int | None, text_columns: Iterable[str], options: ReadOptions
+    path: Path, rows: int | None, text_columns: Names, options: ReadOptions
 ) -> Iterator[pd.DataFrame]:
     with plain_errors(path):
         size = path.stat().st_size
@@ -134,12 +136,13 @@ class _Cleaner:
     """Settles names and number notation on the first block, then applies them to any rows."""
 
     def __init__(
-        self, source: Source, first: pa.Table, text_columns: Iterable[str], options: ReadOptions
+        self, source: Source, first: pa.Table, text_columns: Names, options: ReadOptions
     ) -> None:
         check_width(len(source.names))
         self.names = distinct_names(source.names)
         self.from_csv = source.separator is not None
-        as_text = {fold(name) for name in text_columns}
+        named = filter(text_columns, self.names) if callable(text_columns) else text_columns
+        as_text = set(map(fold, named))
         samples = {
             name: distinct_text(column, self.from_csv)[0]
             for name, column in zip(self.names, first.columns[1:], strict=True)

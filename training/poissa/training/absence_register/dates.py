@@ -1,18 +1,25 @@
 """Dates as people write them. The order of day and month is proved or asked, never guessed."""
 
 import re
-from datetime import date
+from datetime import date, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from poissa.training.absence_register.fields import Fields
+from poissa.training.absence_register.settings import Rules
 from poissa.training.absence_register.timeline import DAY_ZERO, NEVER, Ints
 
 BLANK = -1
+MINUTES_A_DAY = 24 * 60
 _INVALID = -2
+_NO_ZONE = 10_000
 _ZERO = date.fromisoformat(str(DAY_ZERO)).toordinal()
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_TIME = r"(?:[t ]+(?:klo )?\d{1,2}[:.]\d\d.*)?"
+_TIME = (
+    r"(?:[t, ]+(?:klo )?(?P<hour>\d\d?)[:.](?P<minute>\d\d)[\d:.,]* ?(?P<half>[ap]\.?m\.?)? ?"
+    r"(?P<zone>(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?|z|utc|gmt)?.*)?"
+)
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _FORMS = [
     re.compile(form + _TIME)
@@ -30,15 +37,26 @@ def day_number(day: date) -> int:
     return min(max(day.toordinal() - _ZERO, 0), NEVER - 1)
 
 
-def read_dates(table: Fields, columns: list[str | None], order: str | None) -> list[Ints]:
-    """Day numbers for each column: BLANK where empty, NEVER for 9999-12-31 and the like.
+def is_date(text: str) -> bool:
+    return any(form.fullmatch(text.strip().lower()) for form in _FORMS)
+
+
+def read_dates(table: Fields, columns: list[str | None], rules: Rules) -> Ints:
+    """Day numbers for each column: BLANK where empty, NEVER for 9999-12-31 and the like."""
+    return read_moments(table, columns, rules)[0]
+
+
+def read_moments(table: Fields, columns: list[str | None], rules: Rules) -> tuple[Ints, Ints]:
+    """(columns, rows) local day numbers, and minutes from midnight: BLANK where none is written.
 
     One order must fit all of a table's date columns, so a date in one can settle another.
     """
-    readings = []
+    order, zone = rules.date_order, ZoneInfo(rules.timezone) if rules.timezone else None
+    readings, clocks = [], []
     for column in columns:
         text, positions = table.distinct(column)
-        both = np.array([_read_both_ways(cell, order is not None) for cell in text])
+        read = np.array([_read_both_ways(cell, order is not None) for cell in text])
+        both = read[:, :2]
         table.refuse(
             (both == _INVALID).all(axis=1)[positions],
             column,
@@ -46,6 +64,7 @@ def read_dates(table: Fields, columns: list[str | None], order: str | None) -> l
             "dates, and give --date-order for two-digit years",
         )
         readings.append((column, both, positions))
+        clocks.append(read[:, 2:].T)
 
     misfits = sum((both == _INVALID).sum(axis=0) for _, both, _ in readings)
     way = int(order == "month-first" if order else np.argmin(misfits))
@@ -63,24 +82,63 @@ def read_dates(table: Fields, columns: list[str | None], order: str | None) -> l
                 "the dates fit both day-first and month-first; "
                 "give --date-order day-first or --date-order month-first",
             )
-    return [both[:, way][positions] for _, both, positions in readings]
+
+    # Where every time is midnight, these are plain dates, whatever zone is written after them.
+    has_times = any((minutes > 0).any() for minutes, _ in clocks)
+    moments = []
+    for (column, both, positions), (minutes, offsets) in zip(readings, clocks, strict=True):
+        days = both[:, way]
+        zoned = has_times & (offsets != _NO_ZONE) & (days != NEVER)
+        if zone is None:
+            table.refuse(
+                (zoned & (offsets == 0))[positions],
+                column,
+                "the time is in UTC, so the local date may differ; give --timezone, such as "
+                "Europe/Helsinki",
+            )
+        else:
+            for at in np.flatnonzero(zoned):
+                days[at], minutes[at] = _local(days[at], minutes[at], offsets[at], zone)
+        moments.append((days[positions], minutes[positions]))
+    days, minutes = np.array(moments).transpose(1, 0, 2)
+    return days, minutes
 
 
-def _read_both_ways(text: str, order_is_known: bool) -> tuple[int, int]:
-    """The day number if the day comes first, and if the month does."""
-    if not text:
-        return BLANK, BLANK
+def _local(day: int, minute: int, offset: int, zone: ZoneInfo) -> tuple[int, int]:
+    written = datetime.fromordinal(_ZERO + day) + timedelta(minutes=int(minute))
+    local = written.replace(tzinfo=timezone(timedelta(minutes=int(offset)))).astimezone(zone)
+    return day_number(local.date()), 60 * local.hour + local.minute
+
+
+def _read_both_ways(text: str, order_is_known: bool) -> tuple[int, int, int, int]:
+    """The day number if the day comes first, and if the month does; then `_clock`."""
     match = next(filter(None, (form.fullmatch(text.lower()) for form in _FORMS)), None)
     if match is None:
-        return _INVALID, _INVALID
+        day = _INVALID if text else BLANK
+        return day, day, BLANK, _NO_ZONE
     parts = match.groupdict()
     year = parts["year"]
     if "first" not in parts:
-        day = _day(year, parts["month"], parts["day"])
-        return day, day
-    if len(year) == 2 and not order_is_known:  # 24-01-31 could even be year-first
-        return _INVALID, _INVALID
-    return _day(year, parts["second"], parts["first"]), _day(year, parts["first"], parts["second"])
+        days = (_day(year, parts["month"], parts["day"]),) * 2
+    elif len(year) == 2 and not order_is_known:  # 24-01-31 could even be year-first
+        days = _INVALID, _INVALID
+    else:
+        first, second = parts["first"], parts["second"]
+        days = _day(year, second, first), _day(year, first, second)
+    return *days, *_clock(parts)
+
+
+def _clock(parts: dict[str, str]) -> tuple[int, int]:
+    """Minutes from midnight, and the minutes by which that time is ahead of UTC."""
+    if not parts["hour"]:
+        return BLANK, _NO_ZONE
+    hour = int(parts["hour"])
+    if parts["half"]:
+        hour = hour % 12 + 12 * parts["half"].startswith("p")
+    offset = 0 if parts["zone"] else _NO_ZONE
+    if ahead := re.search(r"([-+])([01]?\d):?([0-5]\d)?$", parts["zone"] or ""):
+        offset = int(ahead[1] + "1") * (60 * int(ahead[2]) + int(ahead[3] or 0))
+    return 60 * hour + int(parts["minute"]), offset
 
 
 def _day(year: str, month: str, day: str) -> int:

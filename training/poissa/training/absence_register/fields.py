@@ -7,7 +7,7 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.reprs import brief_repr
-from poissa.text import words
+from poissa.text import heading, words
 from poissa.training.absence_register.settings import USUAL_NAMES, Columns
 from poissa.training.absence_register.timeline import Flags, Floats, Ints
 
@@ -26,7 +26,10 @@ class Fields:
         if role == "register_id" and not given and self.columns.id:
             tries.insert(0, (self.columns.id,))
         for names in tries:
-            found = [name for name in self.frame.columns if words(name) in map(words, names)]
+            wanted = set(map(words, names))
+            found = [n for n in self.frame.columns if {words(n), words(heading(n))} & wanted]
+            if given in found:
+                return str(given)
             if len(found) > 1:
                 raise InputError(f"{self.label}: choose among columns {found} with {_flag(role)}")
             if found:
@@ -34,6 +37,13 @@ class Fields:
         if given:
             raise InputError(f"{self.label}: no column {given}; check {_flag(role)}")
         return None
+
+    def named(self, name: str, flag: str) -> str:
+        """The column that the user named with a flag."""
+        found = [column for column in self.frame.columns if words(column) == words(name)]
+        if not found:
+            raise InputError(f"{self.label}: no column {name}; check {flag}")
+        return found[0]
 
     def require(self, role: str) -> str:
         if (name := self.find(role)) is None:
@@ -52,6 +62,8 @@ class Fields:
         if column is None:
             return [""], np.zeros(len(self.frame), np.int64)
         positions, cells = pd.factorize(self.frame[column])
+        if isinstance(cells, pd.DatetimeIndex) and (cells == cells.normalize()).all():
+            cells = cells.strftime("%Y-%m-%d")
         text = [str(cell).strip().removesuffix(".0") for cell in cells.tolist()]
         return [*text, ""], np.where(positions < 0, len(text), positions)
 

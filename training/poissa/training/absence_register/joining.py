@@ -10,13 +10,14 @@ from poissa.reprs import brief_repr
 from poissa.text import words
 from poissa.training.absence_register.dates import BLANK, day_number, read_dates
 from poissa.training.absence_register.fields import Fields
+from poissa.training.absence_register.join_columns import with_join_columns
 from poissa.training.absence_register.people import People
 from poissa.training.absence_register.settings import Columns, Rules
+from poissa.training.absence_register.spell_types import kept_rows
 from poissa.training.absence_register.spells import (
     Spells,
     read_contracts,
     read_spells,
-    unused_columns,
 )
 from poissa.training.absence_register.timeline import (
     DAY_ZERO,
@@ -26,8 +27,10 @@ from poissa.training.absence_register.timeline import (
     Ints,
     Periods,
     count_days,
-    days_before,
 )
+from poissa.training.absence_register.unused_columns import unused_columns
+from poissa.training.absence_register.working_days import working_days_before
+from poissa.training.data.identifiers import may_number_rows
 
 _ADDED = ("absence_days", "potential_days", "previous_absence_days")
 _USUAL_COLUMNS, _USUAL_RULES = Columns(), Rules()
@@ -48,6 +51,8 @@ class Counts:
     no_potential_days: int  # left out
     register_people_without_questionnaire: int
     unused_spell_columns: list[str]
+    cut_by_clock: int  # spells whose times of day make them shorter than their dates
+    joined_on: dict[str, str]  # the person's column in each table
 
 
 @brief_repr
@@ -83,18 +88,29 @@ def prepare_table(
     for name in questionnaire.columns:
         if words(name) in map(words, _ADDED):
             raise InputError(f"questionnaire: column {name} would be overwritten; rename it")
+    columns = with_join_columns(answers, register)
+    answers, register = replace(answers, columns=columns), replace(register, columns=columns)
+    joined_on = {
+        answers.label: answers.require("id"),
+        register.label: register.require("register_id"),
+    }
     people = People(answers, rules.loose_ids)
     answered = _questionnaire_days(answers, people, rules)
     absentee = people.match(register)
-    working = days_before("1111100", _holidays(holidays, rules))
+    working = working_days_before(holidays, rules)
     counted = working if rules.days == "working" else np.arange(NEVER + 1)
-    read = read_spells(register, absentee, rules, working)
+    happened = kept_rows(register, rules)
+    real = register if happened.all() else replace(register, frame=spells[happened])
+    read = read_spells(real, absentee[happened], rules, working)
     has_spells = np.isin(people.of_row, absentee)
     if not has_spells.any():
         raise InputError(
             "no id in the questionnaire is among the spells; check --id and --register-id-column"
         )
-    left_out = [_rows(register, absentee >= people.count, "no questionnaire")]
+    left_out = [
+        _rows(register, happened & (absentee >= people.count), "no questionnaire"),
+        _rows(register, ~happened, "not among --keep"),
+    ]
 
     if employment is None:
         contracts = read_contracts(answers, people.of_row, rules, own_table=False)
@@ -110,6 +126,7 @@ def prepare_table(
     else:
         roster = Fields("employment", employment, columns)
         contracts = read_contracts(roster, people.match(roster), rules, own_table=True)
+        joined_on[roster.label] = roster.require("register_id")
         covered = np.isin(people.of_row, contracts.person)
         left_out.append(_rows(roster, contracts.person >= people.count, "no questionnaire"))
 
@@ -164,7 +181,9 @@ def prepare_table(
         register_people_without_questionnaire=max(
             int(absentee.max(initial=0)) + 1 - people.count, 0
         ),
-        unused_spell_columns=unused_columns(register),
+        unused_spell_columns=unused_columns(register, rules),
+        cut_by_clock=read.cut_by_clock,
+        joined_on=joined_on,
     )
     return Prepared(table[kept], counts, pd.concat(left_out, ignore_index=True))
 
@@ -178,19 +197,11 @@ def _questionnaire_days(answers: Fields, people: People, rules: Rules) -> Ints:
             "or give one date for everyone with --questionnaire-date"
         )
     else:
-        (days,) = read_dates(answers, [column], rules.date_order)
+        (days,) = read_dates(answers, [column], rules)
         answers.refuse((days == BLANK) | (days == NEVER), column, "the date is missing")
     repeated = pd.Index(people.of_row * NEVER + days).duplicated()
     answers.refuse(repeated, answers.require("id"), "an earlier row has the same id and date")
     return days
-
-
-def _holidays(holidays: pd.DataFrame | None, rules: Rules) -> Ints:
-    if holidays is None:
-        return np.zeros(0, np.int64)
-    table = Fields("holidays", holidays, _USUAL_COLUMNS)
-    (days,) = read_dates(table, [holidays.columns[0]], rules.date_order)
-    return np.extract(days != BLANK, days)
 
 
 def _years_later(days: Ints, years: int) -> Ints:
@@ -239,7 +250,12 @@ def _answers_only(answers: Fields, holds_employment: bool) -> pd.DataFrame:
         answers = replace(answers, columns=unnamed)
     roles = ("date", "employment_start", "employment_end")
     id_column = answers.require("id")
-    dropped = {id_column, *(answers.find(role) for role in roles)}
+    # A row counter beside the id could be taken for the person in training.
+    dropped = {
+        id_column,
+        *filter(may_number_rows, answers.frame.columns),
+        *(answers.find(role) for role in roles),
+    }
     return answers.frame[[id_column, *(n for n in answers.frame.columns if n not in dropped)]]
 
 

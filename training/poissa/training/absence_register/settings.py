@@ -3,8 +3,11 @@
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Literal
+from zoneinfo import available_timezones
 
 from poissa.errors import InputError
+from poissa.text import words
+from poissa.training.data.identifiers import names_person_id
 
 _IDS = ("id", "person_id", "employee_id", "henkilönumero")
 _STARTS = ("start", "start_date", "alkupäivä", "alkupvm")
@@ -18,6 +21,8 @@ USUAL_NAMES = {
     "type": ("type", "absence_type", "reason", "poissaololaji", "laji", "syy"),
     "share": ("share", "absence_share"),
     "hours": ("hours", "absence_hours", "tunnit"),
+    "days": (),  # registers count days in too many ways for a name to settle it
+    "half_day": ("half_day", "is_half_day", "puolipäivä"),
     "employment_start": ("employment_start",),
     "employment_end": ("employment_end",),
     "work_share": ("work_share",),
@@ -39,15 +44,16 @@ class Columns:
     employment_start: str | None = None
     employment_end: str | None = None
     work_share: str | None = None
+    days: str | None = None  # full-time days in the whole spell
+    half_day: str | None = None  # yes, no, AM or PM
 
-    def text_names(self) -> list[str]:
-        """The names to read as text: ids, dates and codes can look like numbers."""
-        return [
-            name
+    def is_text(self, name: str) -> bool:
+        """Whether to read a column as text: ids, dates and codes can look like numbers."""
+        return names_person_id(name) or any(
+            words(name) in map(words, (given,) if given else USUAL_NAMES[role])
             for role, given in asdict(self).items()
-            if role not in ("share", "hours", "work_share")
-            for name in ((given,) if given else USUAL_NAMES[role])
-        ]
+            if role not in ("share", "hours", "days", "work_share")
+        )
 
 
 @dataclass(frozen=True)
@@ -67,10 +73,19 @@ class Rules:
     register_start: date | None = None
     register_end: date | None = None
     loose_ids: bool = False  # ignore letter case and leading zeros
+    leave_types: tuple[str, ...] = ()  # needed only for those that resemble a sickness type
+    keep: tuple[tuple[str, str], ...] = ()  # (column, value): only such spells happened
+    ignored_columns: tuple[str, ...] = ()  # of the spells and contracts
+    same_day: Literal["add", "largest"] | None = None  # part days of one date, without times
+    end_time: Literal["inclusive", "exclusive"] | None = None  # an end at the start's time of day
+    timezone: str | None = None  # for times written in another zone
+    country: str | None = None  # whose public holidays are no working days
 
     def __post_init__(self) -> None:
         if not 0 < self.hours_per_day <= 24:
             raise InputError("--hours-per-day must be above 0 and at most 24")
+        if self.timezone and self.timezone not in available_timezones():
+            raise InputError("--timezone must name a zone, such as Europe/Helsinki or UTC")
         if self.all_sickness and self.sickness_types:
             raise InputError("give --all-sickness or --sickness-type, not both")
         if self.register_start and self.register_end and self.register_start > self.register_end:

@@ -4,22 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from poissa.errors import InputError
-from poissa.reprs import brief_repr
-from poissa.text import fold
-from poissa.training.absence_register.dates import BLANK, read_dates
+from poissa.training.absence_register.dates import BLANK, read_dates, read_moments
 from poissa.training.absence_register.fields import Fields
+from poissa.training.absence_register.part_days import add_same_day, read_half_days
 from poissa.training.absence_register.settings import Rules
+from poissa.training.absence_register.spell_types import sickness_rows
 from poissa.training.absence_register.timeline import NEVER, Absences, Flags, Ints, Periods
+from poissa.training.absence_register.unused_columns import (
+    check_contract_columns,
+    check_spell_columns,
+)
 
-_SMALLEST_NAMED_GROUP = 10
 
-
-@brief_repr
 @dataclass(frozen=True)
 class Spells:
     absences: Absences
     open_ended: int
+    cut_by_clock: int  # spells whose times of day make them shorter than their dates
     # The register was surely being kept between these days. The earliest start and the latest
     # end prove less, since a long leave reaches far outside the period that was exported,
     # and only sickness is never booked ahead.
@@ -30,49 +31,99 @@ class Spells:
 def read_spells(table: Fields, person: Ints, rules: Rules, working: Ints) -> Spells:
     """`working` counts the working days before each day."""
     start_column, end_column = table.require("start"), table.require("end")
-    start, end = read_dates(table, [start_column, end_column], rules.date_order)
+    (start, written_end), clock = read_moments(table, [start_column, end_column], rules)
     hours, _ = table.numbers(table.find("hours"), "h")
-    share = table.shares(table.find("share"))
-    from_hours = ~np.isnan(hours)
+    days, _ = table.numbers(table.find("days"), "d")
 
     # A row with an id alone says that the register covers this person.
-    dated = (start != BLANK) | (end != BLANK) | (hours > 0)
+    dated = (start != BLANK) | (written_end != BLANK) | (hours > 0) | (days > 0)
     table.refuse(dated & (start == BLANK) | (start == NEVER), start_column, "no start date")
-    table.refuse((end != BLANK) & (end < start), end_column, "the spell ends before it starts")
-    is_sickness = (
-        dated if rules.all_sickness else _sickness(table, person, dated, rules.sickness_types)
-    )
+    backwards = (written_end != BLANK) & (written_end < start)
+    table.refuse(backwards, end_column, "the spell ends before it starts")
+    end = written_end - _ends_overnight(table, start, written_end, clock, rules)
+    is_sickness = sickness_rows(table, person, dated, rules)
 
-    one_day = (end == BLANK) & (from_hours | (rules.open_spells == "one-day"))
+    half, halves_clock = read_half_days(table, clock)
+    measured = ~np.isnan(hours) | half | (days <= 1)
+    one_day = (end == BLANK) & (measured | (rules.open_spells == "one-day"))
     is_open = dated & ~one_day & ((end == BLANK) | (end == NEVER))
     stop = np.where(is_open, NEVER, np.where(one_day, start, end) + 1)
-    table.refuse(is_open & from_hours, end_column, "hours need an end date")
-    kept = dated.copy()
-    if is_open.any():
-        # An export often holds a spell twice: as it was opened, and as it was closed.
-        opening = (person * (NEVER + 1) + start) * 2 + is_sickness
-        affected = dated & np.isin(person, person[is_open])
-        kept[is_open] = ~np.isin(opening[is_open], opening[affected & ~is_open])
-        is_open &= kept
-    if is_open.any() and rules.open_spells is None:
+    table.refuse(is_open & ~np.isnan(hours), end_column, "hours need an end date")
+    table.refuse(hours > 24 * (stop - start), table.find("hours"), "over 24 hours a day")
+    check_spell_columns(table, person, [stop - start, working[stop] - working[start]], rules)
+    kept = dated & ~_superseded(table, person, start, is_open, is_sickness, rules)
+
+    # The amount comes from the first of: hours, days, a half-day mark, a share, clock times.
+    share = table.shares(table.find("share"))
+    unmeasured = np.isnan(hours) & (np.isnan(days) | is_open)
+    table.refuse(
+        unmeasured & half & (stop - start > 1),
+        table.find("half_day"),
+        "a half day in a spell of several days; give the spell's total with --days-column",
+    )
+    on_clock = (clock[1] - clock[0]) / 60
+    brief = (start == written_end) & (clock[0] != BLANK) & (on_clock > 0)
+    brief &= unmeasured & ~half & (share == 1) & (on_clock < rules.hours_per_day)
+    scheduled = np.maximum(working[stop] - working[start], 1)
+    counted = scheduled if rules.days == "working" else np.maximum(stop - start, 1)
+    full_days = np.where(brief, on_clock, hours) / rules.hours_per_day / scheduled
+    full_days = np.where(np.isnan(full_days), days / counted, full_days)
+    from_hours = ~unmeasured | brief
+    level = np.where(from_hours, np.minimum(full_days, 1), np.where(half, 0.5, share)) * kept
+    absences = Absences(Periods(person, start, stop, level), is_sickness, from_hours)
+    level = add_same_day(table, absences, halves_clock, rules)
+    return Spells(
+        Absences(Periods(person, start, stop, level)[kept], is_sickness[kept], from_hours[kept]),
+        open_ended=int((is_open & kept).sum()),
+        cut_by_clock=int((kept & (brief | (end < written_end))).sum()),
+        earliest_end=int(stop[kept].min(initial=NEVER)) - 1,
+        latest_start=int(start[is_sickness].max(initial=0)),
+    )
+
+
+def _ends_overnight(table: Fields, start: Ints, end: Ints, clock: Ints, rules: Rules) -> Flags:
+    """Spells whose last date is no day of absence: they end no later in the day than they began.
+
+    So a night shift counts on the date that it starts, and so does midnight to midnight.
+    """
+    timed = (clock[1] != BLANK) & (end != BLANK) & (end != NEVER)
+    gained = clock[1] - np.maximum(clock[0], 0)
+    longer, same_time = timed & (end > start), timed & (gained == 0)
+    # Some systems write every date with one time, and then the last date is included.
+    included = rules.end_time == "inclusive"
+    if rules.end_time is None:
+        included = bool((same_time & (end == start)).any())
+        if not included and not (timed & ~same_time).any():
+            table.refuse(
+                longer,
+                table.require("end"),
+                "spells start and end at the same time of day; give --end-time inclusive if the "
+                "last date is a day of absence, or --end-time exclusive if the spell stops there",
+            )
+    overnight: Flags = longer & ((gained < 0) | (same_time & (not included)))
+    return overnight
+
+
+def _superseded(
+    table: Fields, person: Ints, start: Ints, is_open: Flags, is_sickness: Flags, rules: Rules
+) -> Flags:
+    """An export often holds a spell twice: as it was opened, and as it was closed."""
+    superseded = np.zeros_like(is_open)
+    if not is_open.any():
+        return superseded
+    opening = (person * (NEVER + 1) + start) * 2 + is_sickness
+    closed = (start != BLANK) & ~is_open & np.isin(person, person[is_open])
+    superseded[is_open] = np.isin(opening[is_open], opening[closed])
+    if rules.open_spells is None:
         latest = np.zeros(person.max() + 1, np.int64)
         np.maximum.at(latest, person, start)
         table.refuse(
-            is_open & (start < latest[person]),
-            end_column,
+            is_open & ~superseded & (start < latest[person]),
+            table.require("end"),
             "no end date, yet the person has a later spell; add the date, "
             "or give --open-spells one-day or --open-spells ongoing",
         )
-
-    table.refuse(hours > 24 * (stop - start), table.find("hours"), "over 24 hours a day")
-    scheduled = np.maximum(working[stop] - working[start], 1) * rules.hours_per_day
-    level = np.where(from_hours, np.minimum(hours / scheduled, 1), share)
-    absences = Absences(
-        Periods(person, start, stop, level)[kept], is_sickness[kept], from_hours[kept]
-    )
-    earliest_end = int(stop[kept].min(initial=NEVER)) - 1
-    latest_start = int(start[is_sickness].max(initial=0))
-    return Spells(absences, int(is_open.sum()), earliest_end, latest_start)
+    return superseded
 
 
 def read_contracts(table: Fields, person: Ints, rules: Rules, own_table: bool) -> Periods:
@@ -86,51 +137,9 @@ def read_contracts(table: Fields, person: Ints, rules: Rules, own_table: bool) -
     known = {*columns, table.find("work_share"), table.find("register_id")} if own_table else None
     if known and columns[0] is None and set(table.frame.columns) - known:
         table.require("employment_start")  # it is probably there under another name
-    start, end = read_dates(table, columns, rules.date_order)
+    if known:
+        check_contract_columns(table, known, rules)
+    start, end = read_dates(table, columns, rules)
     table.refuse((end != BLANK) & (end < start), columns[1], "employment ends before it starts")
     stop = np.where(end == BLANK, NEVER, np.minimum(end + 1, NEVER))
     return Periods(person, np.maximum(start, 0), stop, table.shares(table.find("work_share")))
-
-
-def unused_columns(table: Fields) -> list[str]:
-    used = {table.find(role) for role in ("register_id", "start", "end", "type", "share", "hours")}
-    return [name for name in table.frame.columns if name not in used]
-
-
-def _type_key(name: str) -> str:
-    return fold(name.replace("_", " ")).strip(" .,;:")
-
-
-def _sickness(table: Fields, person: Ints, dated: Flags, wanted: tuple[str, ...]) -> Flags:
-    column = table.require("type") if wanted else table.find("type")
-    if column is None and any(table.frame[name].nunique() > 1 for name in unused_columns(table)):
-        raise InputError(
-            f"{table.label}: one of the columns {unused_columns(table)} may tell sickness from "
-            "other leave; name it with --type-column, or give --all-sickness"
-        )
-    text, positions = table.distinct(column)
-    names, merged = np.unique([_type_key(cell) for cell in text], return_inverse=True)
-    kind = merged[positions]
-    present = np.flatnonzero(np.bincount(kind[dated]))
-
-    def listing() -> str:
-        # A rare type, or free text, could point at one person.
-        pairs = np.unique(kind[dated] << 32 | person[dated])
-        people = np.bincount(pairs >> 32, minlength=len(names))
-        common = [str(name) for name in names[people >= _SMALLEST_NAMED_GROUP] if name]
-        return f"; types that {_SMALLEST_NAMED_GROUP} or more people have: {common[:30]}"
-
-    if not wanted:
-        if len(present) > 1:
-            raise InputError(
-                f"{table.label}, column {column}: {len(present)} types of absence; give "
-                f"--sickness-type once for each that counts as sickness, or --all-sickness"
-                f"{listing()}"
-            )
-        return dated
-    for name in wanted:
-        if _type_key(name) not in names[present]:
-            raise InputError(f"{table.label}: no spell has --sickness-type {name}{listing()}")
-    table.refuse(dated & (names == "")[kind], column, "the type is missing")
-    is_sickness: Flags = np.isin(names, [_type_key(name) for name in wanted])[kind]
-    return is_sickness

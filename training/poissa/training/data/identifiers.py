@@ -8,7 +8,7 @@ import pandas as pd
 from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE
 from poissa.model.questionnaire import level_key
-from poissa.text import words
+from poissa.text import heading, words
 from poissa.training.data.levels import YES_AND_NO
 
 _SAMPLE_ROWS = 20_000
@@ -38,6 +38,11 @@ _DATE = re.compile(r"(\d{4}-[01]\d(-\d\d)?|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?[:.
 
 def names_person_id(name: str) -> bool:
     return _PERSON_ID.fullmatch(words(name)) is not None
+
+
+def may_number_rows(name: str) -> bool:
+    """Whether a heading is a bare id, which export tools also give to their row counters."""
+    return words(heading(name)) in ("id", "record id")
 
 
 def identifying_reason(
