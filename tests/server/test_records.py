@@ -113,7 +113,7 @@ def test_a_model_of_any_absence_reports_no_days(start, cohort, records):
 
 
 def test_get_model_describes_the_questionnaire_and_validation(start, model):
-    validation = Validation("kfold", 400, 400, -2.0, -2.2, 0.03)
+    validation = Validation("kfold", 400, 400, -2.0, -2.2, 0.03, "ordinal/none")
     comparison = Comparison("age", "", "days", 0.1, 0.05, 0.15, -0.1, 0.3, 20.0)
     server = start(replace(model, validation=validation, comparisons=(comparison,)))
     reply = server.stub.GetModel(pb.GetModelRequest())

@@ -18,6 +18,13 @@ _LOO_ROWS_SHOWN = 10
 def print_training(training: "Training") -> None:
     validation = training.model.validation
     assert validation is not None
+    if not validation.learned:
+        results.print(
+            "This model did not learn from the answers: on held-out rows it is not clearly "
+            "better than a model without predictors. Do not use it to tell people apart.\n",
+            style="bold yellow",
+            soft_wrap=True,
+        )
     if loo := training.loo_leaderboard:
         failed = [standing for standing in loo[_LOO_ROWS_SHOWN:] if standing.status != "ok"]
         title = f"Leave-one-out, hyperparameters fitted on all rows (best of {len(loo)})"

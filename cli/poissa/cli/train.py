@@ -123,6 +123,8 @@ def _print(
                 **{key: getattr(registered, key, None) for key in ("name", "version", "alias")},
                 "chosen": training.model.name,
                 "cv_mlpd": validation.cv_mlpd,
+                "baseline": validation.baseline,
+                "learned": validation.learned,
                 "baseline_mlpd": validation.baseline_mlpd,
                 "gain_se": validation.gain_se,
                 "rows": len(training.data),

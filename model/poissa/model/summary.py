@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from poissa.model.stored import stored
 
+_LEAST_GAIN = 0.002  # models that are closer than this tie
+
 
 @stored("validation")
 @dataclass(frozen=True)
@@ -14,13 +16,21 @@ class Validation:
     rows: int
     people: int
     cv_mlpd: float
-    baseline_mlpd: float  # of a negative binomial with no predictors
+    baseline_mlpd: float  # of the best model without predictors
     gain_se: float  # the standard error of their paired difference
+    # The baseline's name. Empty in the files of release 0.1.0, whose baseline is a negative
+    # binomial: their gain includes that of a better-shaped distribution.
+    baseline: str = ""
 
     @property
     def gain(self) -> float:
         """The model's MLPD less the baseline's."""
         return self.cv_mlpd - self.baseline_mlpd
+
+    @property
+    def learned(self) -> bool:
+        """Whether the model learned from the answers: it gains over two standard errors."""
+        return self.gain > max(2 * self.gain_se, _LEAST_GAIN)
 
     def __str__(self) -> str:
         return (

@@ -296,20 +296,22 @@ class Range(_message.Message):
     def __init__(self, low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
 
 class Validation(_message.Message):
-    __slots__ = ("method", "rows", "people", "cv_mlpd", "baseline_mlpd", "gain_se")
+    __slots__ = ("method", "rows", "people", "cv_mlpd", "baseline_mlpd", "gain_se", "baseline")
     METHOD_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     PEOPLE_FIELD_NUMBER: _ClassVar[int]
     CV_MLPD_FIELD_NUMBER: _ClassVar[int]
     BASELINE_MLPD_FIELD_NUMBER: _ClassVar[int]
     GAIN_SE_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
     method: str
     rows: int
     people: int
     cv_mlpd: float
     baseline_mlpd: float
     gain_se: float
-    def __init__(self, method: _Optional[str] = ..., rows: _Optional[int] = ..., people: _Optional[int] = ..., cv_mlpd: _Optional[float] = ..., baseline_mlpd: _Optional[float] = ..., gain_se: _Optional[float] = ...) -> None: ...
+    baseline: str
+    def __init__(self, method: _Optional[str] = ..., rows: _Optional[int] = ..., people: _Optional[int] = ..., cv_mlpd: _Optional[float] = ..., baseline_mlpd: _Optional[float] = ..., gain_se: _Optional[float] = ..., baseline: _Optional[str] = ...) -> None: ...
 
 class Comparison(_message.Message):
     __slots__ = ("question", "level", "outcome", "mean", "low50", "high50", "low95", "high95", "typical_change")
