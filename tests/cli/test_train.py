@@ -58,7 +58,8 @@ def test_versions_aliases_and_child_runs(run, folder):
 
     weaker = run("--preset", "thesis", "--model", "poisson/linear", "--promote")
     assert "version 4 as challenger" in weaker.out
-    assert "refitted gain" in weaker.err
+    assert "no clear gain" in weaker.err
+    assert weaker.out.startswith("This model did not learn from the answers")
 
 
 def test_a_run_whose_fits_all_fail_registers_nothing(run, folder, cohort):

@@ -263,16 +263,16 @@ def test_a_continuous_model_is_not_registered(tmp_path, cohort):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_choice_by_leave_one_out_must_match_the_champions_gain(registry, model):
-    def register(gain, **options):
-        scored = replace(model, validation=Validation("folds", 400, 400, gain - 2, -2.0, 0.01))
-        return registry.register(scored, promote=True, **options)
+def test_promotion_compares_scores_on_a_table_with_the_champions_fingerprint(registry, model):
+    def register(validation, fingerprint, **options):
+        scored, record = replace(model, validation=validation), RunRecord(fingerprint=fingerprint)
+        return registry.register(scored, record, promote=True, **options)
 
-    by_loo = RunRecord(chosen_by_loo=True)
-    register(0.2)
-    held = register(0.1, record=by_loo)
-    assert held.alias == "challenger"
-    assert "refitted gain" in held.not_promoted[0]
-    assert register(0.3, record=by_loo).alias == "champion"
-    assert register(0.1, record=by_loo, force=True).alias == "champion"
-    assert register(0.05).alias == "champion"
+    register(Validation("folds", 400, 400, -1.8, -2.15, 0.01), "a")
+    worse = Validation("folds", 400, 400, -1.9, -2.0, 0.01, "ordinal/none")
+    held = register(worse, "a")
+    assert held.alias == "challenger" and "on the same table" in held.not_promoted[0]
+    assert register(worse, "b").alias == "champion"
+    useless = replace(worse, cv_mlpd=-2.0)
+    assert register(useless, "c").alias == "challenger"
+    assert register(useless, "c", force=True).alias == "champion"

@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from poissa.cli.console import messages, say, warn
+from poissa.cli.console import messages, say
 from poissa.errors import InputError
 from poissa.model.summary import Validation
 from poissa.registry import Candidate, Registration, Registry, RunRecord
 from poissa.training import Study, Training, train
 from poissa.training.data.dataset import Dataset
-from poissa.training.evaluation import likely_leaks
 from poissa.training.report import write_report
 
 
@@ -39,8 +38,6 @@ def train_and_register(
         def on_data(data: Dataset) -> None:
             opening.append(background.submit(registry.prepare, name))
             _say_notes(data)
-            for leak in likely_leaks(data):
-                warn(leak)
 
         def on_progress(done: int, planned: int) -> None:
             advance(done, planned)
@@ -122,5 +119,4 @@ def _record(training: Training, validation: Validation, report_folder: Path) -> 
         fingerprint=digest.hexdigest(),
         candidates=list(candidates.values()),
         report_folder=report_folder,
-        chosen_by_loo=bool(training.loo_leaderboard),
     )

@@ -1,22 +1,56 @@
 """The promotion rule: whether a new version may take the champion's place."""
 
+import math
+
 from poissa.model import Model
 from poissa.model.compatibility import breaking_changes
-from poissa.registry.records import RunRecord
+from poissa.model.summary import Validation
+
+_STANDARD_ERRORS = 2
+# One population is easier to forecast than another, so a gain may fall this far by no fault of
+# the model.
+_TOLERATED_SHARE_OF_GAIN = 1 / 3
 
 
-def reasons_to_hold_back(new: Model, champion: Model, record: RunRecord) -> tuple[str, ...]:
-    """Why `new`, trained as `record` says, should stay a challenger; empty if it may be promoted.
+def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tuple[str, ...]:
+    """Why `new` should stay a challenger, as clauses for the user; empty if it may be promoted.
 
-    Each reason is a clause for the user to read.
+    `same_table` says that the two are known to have been trained on one table.
     """
     reasons = list(breaking_changes(champion.questionnaire, new.questionnaire))
-    # Fast leave-one-out flatters, so a model that it chose must do as well when refitted.
-    if (
-        record.chosen_by_loo
-        and new.validation
-        and champion.validation
-        and new.validation.gain < champion.validation.gain
-    ):
-        reasons.append("its refitted gain over the baseline is smaller than the champion's")
+    if new.validation and not new.validation.learned:
+        reasons.append(
+            "it shows no clear gain over a model without predictors "
+            f"({new.validation.gain:+.3f} ± {new.validation.gain_se:.3f})"
+        )
+    if new.validation and champion.validation:
+        reasons += _shortfall(new.validation, champion.validation, same_table)
     return tuple(reasons)
+
+
+def _shortfall(new: Validation, champion: Validation, same_table: bool) -> list[str]:
+    """The reason, if `new` is clearly worse. No row's score is stored, so none can be paired."""
+    same_baseline_score = math.isclose(new.baseline_mlpd, champion.baseline_mlpd, rel_tol=1e-9)
+    same_design = (new.method, new.rows) == (champion.method, champion.rows)
+    if same_design and (same_table or same_baseline_score):
+        # This bounds the paired standard error if the two models' gains correlate by a half or
+        # more, as they do on the same rows.
+        margin = _STANDARD_ERRORS * max(new.gain_se, champion.gain_se)
+        if new.cv_mlpd < champion.cv_mlpd - margin:
+            return [
+                "it is clearly worse than the champion on the same table "
+                f"(MLPD {new.cv_mlpd:.3f} against {champion.cv_mlpd:.3f})"
+            ]
+    # Scores on different tables mostly reflect their days, so only gains can be compared; and a
+    # gain over an unnamed baseline is overstated by an unknown amount.
+    elif new.baseline and champion.baseline and champion.learned:
+        margin = max(
+            _STANDARD_ERRORS * math.hypot(new.gain_se, champion.gain_se),
+            _TOLERATED_SHARE_OF_GAIN * champion.gain,
+        )
+        if new.gain < champion.gain - margin:
+            return [
+                "it gains clearly less from the answers than the champion did on its table "
+                f"({new.gain:+.3f} against {champion.gain:+.3f})"
+            ]
+    return []

@@ -24,7 +24,6 @@ class RunRecord:
     fingerprint: str = ""  # a digest of the whole training table
     candidates: Sequence[Candidate] = ()
     report_folder: Path | None = None
-    chosen_by_loo: bool = False  # by fast leave-one-out, which makes promotion stricter
 
 
 @dataclass(frozen=True)

@@ -261,7 +261,10 @@ class Registry:
         except ModelFileError:
             return (f"version {champion} cannot be read, so its questions are unknown",)
         if record:
-            return reasons_to_hold_back(new, old, record)
+            with self._store.open() as client:
+                tags = self._stored(client, ModelVersion(name, champion)).tags
+            same_table = tags.get("data_fingerprint") == record.fingerprint
+            return reasons_to_hold_back(new, old, same_table=same_table)
         return tuple(breaking_changes(old.questionnaire, new.questionnaire))
 
     def _aliases(self, client: "MlflowClient", name: str) -> Aliases:

@@ -128,7 +128,8 @@ def test_any_absence_with_many_predictors_and_levels_and_a_leak(tmp_path):
     frame = pd.DataFrame(rng.standard_normal((400, 45))).add_prefix("item ")
     frame = frame.assign(employee_id=range(400), absence_days=rng.poisson(1, 400))
     frame["team"], frame["pay"] = [f"team {at % 20}" for at in range(400)], frame.absence_days * 80
-    page = Page(trained(frame, "bernoulli/linear"), tmp_path)
+    predictors = list(frame.columns.drop(["employee_id", "absence_days"]))
+    page = Page(trained(frame, "bernoulli/linear", predictors=predictors), tmp_path)
     assert "pay is a likely leak" in page.text and "Total days" not in page.text
     assert len(page.table("predictors")) == page.table("curves").predictor.nunique() == 47
     assert "largest are drawn" in page.text

@@ -25,6 +25,7 @@ from poissa.training.analysis.variables import (
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
+from poissa.training.evaluation.leaks import refuse_leaks
 from poissa.training.fitting.applicability import refuse_idle_settings
 from poissa.training.fitting.fitter import Fitter
 from poissa.training.fitting.spec import PRUNED, ModelSpec, parse_spec
@@ -107,6 +108,7 @@ def train(
     '5-fold cross-validation'
     """
     plan = make_plan(frame, _declared(frame, model, study, settings))
+    refuse_leaks(plan.data, plan.study)
     if on_data:
         on_data(plan.data)
     with threadpool_limits(1):

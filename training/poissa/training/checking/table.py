@@ -20,7 +20,7 @@ from poissa.training.data.dependence_columns import without_group_columns
 from poissa.training.data.identifiers import number_people
 from poissa.training.data.questions import Unsuitable
 from poissa.training.data.sentinels import find_sentinels
-from poissa.training.evaluation import likely_leaks
+from poissa.training.evaluation.leaks import refuse_leaks
 from poissa.training.selection.plan import make_plan
 from poissa.training.study import Study
 
@@ -127,7 +127,8 @@ def _training_data(
         with check.collecting():
             data = make_plan(frame, attempt).data
             check.notes += data.notes
-            check.warnings += likely_leaks(data)
+            with check.collecting():
+                refuse_leaks(data, attempt)
             return data
     return None
 

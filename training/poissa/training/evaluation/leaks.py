@@ -1,21 +1,35 @@
 """Predictors that all but give away the response, as one recorded after the absence would."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.privacy import enough_on_both_sides
 from poissa.model.questionnaire import Question
+from poissa.text import fold
 from poissa.training.data.dataset import Dataset
 from poissa.training.evaluation.events import auc
+from poissa.training.study import Study
 
 _SAMPLE_ROWS, _FOLDS, _MAX_BANDS, _BAND_ROWS = 6000, 5, 20, 10
 # The AUC at which one predictor is suspect, by days. Honest ones tell rare, long absences best.
 _SUSPECT = {1: 0.9, 4: 0.93, 10: 0.95, 30: 0.97}
-_HONEST = 0.8  # the best of published models; a suspect AUC must be clear of it
+_HONEST = 0.9  # last year's days alone can come near it; a suspect AUC must be clear of it
 
 
-def likely_leaks(dataset: Dataset) -> list[str]:
-    """A message for each predictor that alone tells who was absent suspiciously well.
+def refuse_leaks(dataset: Dataset, study: Study) -> None:
+    """InputError for likely leaks, unless the study vouches for them in `predictors`."""
+    if leaks := likely_leaks(dataset, trusted=study.predictors or ()):
+        raise InputError(
+            f"{' '.join(leaks)} List such a column under `exclude` in the study; or, if it was "
+            "known in time, name it with the others in `predictors` (--predictors)"
+        )
+
+
+def likely_leaks(dataset: Dataset, trusted: Sequence[str] = ()) -> list[str]:
+    """A message for each predictor, but the `trusted`, that tells who was absent suspiciously well.
 
     A continuous response is not checked: one predictor may well nearly determine it.
     """
@@ -32,6 +46,8 @@ def likely_leaks(dataset: Dataset) -> list[str]:
     folds = np.random.default_rng(0).permutation(data.people.max() + 1)[data.people] % _FOLDS
     messages = []
     for question, codes in zip(data.questionnaire.questions, data.answers.codes.T, strict=True):
+        if fold(question.name) in map(fold, trusted):
+            continue
         classes = _classes(question, codes)
         for days, happened in events.items():
             area, se = auc(_held_out_rates(classes, happened, folds), happened, data.people)
@@ -72,6 +88,6 @@ def _message(name: str, days: int, area: float, by_missingness: bool) -> str:
     event = "any absence" if days == 1 else f"{days} or more days"
     return (
         f"{name} is a likely leak: {source} alone tells who had {event} with an AUC of "
-        f"{area:.2f}, where whole published models reach 0.65 to 0.8. If it was not known "
-        "before the period began, exclude it and train again."
+        f"{area:.2f}, where whole published models reach 0.65 to 0.8. It may have been "
+        "recorded after the period began."
     )
