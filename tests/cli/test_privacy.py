@@ -118,7 +118,7 @@ def fail(tmp_path, monkeypatch, capfd):
     ("column", "cell", "message"),
     [
         ("absence_days", "zqslip", "not a number"),
-        ("absence_days", NUMBERS[0], "not a whole number"),
+        ("absence_days", NUMBERS[0], "more than max_days"),
         ("bmi", "zqslip", "not a number"),
     ],
 )

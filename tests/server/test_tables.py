@@ -1,5 +1,7 @@
 """PredictTable as a client in another language would meet it."""
 
+from datetime import date, timedelta
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -30,6 +32,32 @@ def test_any_plain_arrow_types_are_read(server, model, cohort):
     (reply,) = send(server, encode(pa.Table.from_pandas(typed)))
     found = pa.ipc.open_stream(reply.arrow_ipc).read_all()
     np.testing.assert_allclose(found["mean_days"], model.predict(cohort)["mean_days"])
+
+
+def test_typed_columns_follow_the_rules_for_files(server, model, cohort):
+    columns = pa.Table.from_pandas(cohort[:50], preserve_index=False).to_pydict()
+    sex = pa.array([None, *columns["sex"][1:]]).dictionary_encode(null_encoding="encode")
+    typed = columns | {
+        "sex": sex,
+        "age": pa.array(columns["age"]).cast(pa.decimal128(25, 2)),
+        "smoking": pa.array(columns["smoking"], pa.string_view()),
+        "answered": pa.array([date(9999, 12, 31)] * 50),
+        "took": pa.array([timedelta(minutes=5)] * 50),
+    }
+    (reply,) = send(server, encode(pa.table(typed)))
+    expected = model.predict(cohort[:50].assign(sex=sex.to_pylist()))["mean_days"]
+    np.testing.assert_allclose(
+        pa.ipc.open_stream(reply.arrow_ipc).read_all()["mean_days"], expected
+    )
+
+
+def test_views_of_one_long_text_are_refused_before_they_are_copied():
+    views = pa.array(["x" * 10_000], pa.string_view())
+    _, view, text = views.buffers()
+    buffers = [None, pa.py_buffer(view.to_pybytes()[:16] * 60_000), text]
+    many = pa.Array.from_buffers(pa.string_view(), 60_000, buffers)
+    with pytest.raises(PoissaError, match="256 MiB"):
+        read_arrow(encode(pa.table({"sex": many})))
 
 
 def test_a_table_keeps_the_version_that_it_began_with(server, model, cohort):

@@ -187,4 +187,4 @@ def test_dates_in_statistics_packages(tmp_path, extension):
 
 def test_one_impossible_date_does_not_stop_the_file(tmp_path):
     column = spss(tmp_path, [13_928_544_000, 1e15], {}, variable_format={"x": "DATETIME20"})
-    assert len(column) == 2
+    assert column.tolist() == ["2024-02-29", "9999-12-31"]

@@ -9,6 +9,7 @@ from poissa.cli.console import AsJson, print_json, results, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.cli.study_options import (
     Data,
+    Exclude,
     Exposure,
     Id,
     Predictors,
@@ -29,6 +30,7 @@ def check(
     id_column: Id = None,
     exposure: Exposure = None,
     predictors: Predictors = None,
+    exclude: Exclude = None,
     study_file: StudyFile = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
@@ -49,6 +51,7 @@ def check(
             id=id_column,
             exposure=exposure,
             predictors=split_names(predictors),
+            exclude=split_names(exclude),
             file=file_settings(encoding, separator, decimal, header_row, sheet),
         )
         found = check_table(read_study_table(data, study), study)

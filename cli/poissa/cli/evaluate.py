@@ -49,6 +49,7 @@ def evaluate(
     sheet: Sheet = None,
 ) -> None:
     """Score a model's forecasts against observed days."""
+    from poissa.model.answers import find_column
     from poissa.tables import ReadOptions, read_table
     from poissa.training import evaluation
     from poissa.training.report import write_evaluation
@@ -69,6 +70,11 @@ def evaluate(
     names = str(version), str(rival_version or "")
     page = write_evaluation(found, out, *names) if out else None
 
+    person = find_column(frame, id_column or judged.questionnaire.id_column or "")
+    say(
+        f"Response: {judged.questionnaire.response.name}."
+        + (f" Person: {person.name}." if person is not None else "")
+    )
     _warn_of_rows_left_out(found)
     for note in found.notes:
         say(note)

@@ -12,6 +12,7 @@ from poissa.cli.console import AsJson, print_json, results, say
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.cli.study_options import (
     Data,
+    Exclude,
     Exposure,
     Id,
     Predictors,
@@ -19,6 +20,7 @@ from poissa.cli.study_options import (
     StudyFile,
     file_settings,
     read_study_table,
+    say_roles,
     split_names,
 )
 from poissa.errors import InputError
@@ -33,6 +35,7 @@ def glm(
     data: Data,
     response: Response = None,
     predictors: Predictors = None,
+    exclude: Exclude = None,
     exposure: Exposure = None,
     id_column: Id = None,
     study_file: StudyFile = None,
@@ -64,13 +67,16 @@ def glm(
         id=id_column,
         exposure=exposure,
         predictors=split_names(predictors),
+        exclude=split_names(exclude),
         file=file_settings(encoding, separator, decimal, header_row, sheet),
     )
     if out and out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out names a folder, and this is a file")
     if out and data.resolve() in [(out / name).resolve() for name in _FILES]:
         raise InputError(f"{data}: the results would overwrite it; choose another --out")
-    table = fit_glms(read_study_table(data, study), study, families=family or COUNT_FAMILIES)
+    frame = read_study_table(data, study)
+    table = fit_glms(frame, study, families=family or COUNT_FAMILIES)
+    say_roles(frame, study)
     for note in table.notes:
         say(note)
     if out:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from poissa.cli.console import say_how_read
+from poissa.cli.console import say, say_how_read
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +29,16 @@ Predictors = Annotated[
     str | None,
     typer.Option("--predictors", metavar="A,B", help="By default, every suitable column."),
 ]
+Exclude = Annotated[
+    str | None, typer.Option("--exclude", metavar="A,B", help="Columns to leave out.")
+]
+
+
+def say_roles(frame: "pd.DataFrame", study: "Study") -> None:
+    from poissa.training.data.dataset import find_id_column
+
+    person = find_id_column(frame, study) or "each row, as no column is an id"
+    say(f"Response: {study.response}. Person: {person}.")
 
 
 def split_names(names: str | None) -> list[str] | None:

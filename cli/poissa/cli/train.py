@@ -10,6 +10,7 @@ from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, She
 from poissa.cli.leaderboard import print_training
 from poissa.cli.study_options import (
     Data,
+    Exclude,
     Exposure,
     Id,
     Predictors,
@@ -17,6 +18,7 @@ from poissa.cli.study_options import (
     StudyFile,
     file_settings,
     read_study_table,
+    say_roles,
     split_names,
 )
 from poissa.cli.versions import Name
@@ -34,6 +36,7 @@ def train(
     id_column: Id = None,
     exposure: Exposure = None,
     predictors: Predictors = None,
+    exclude: Exclude = None,
     study_file: StudyFile = None,
     model: Annotated[
         list[str] | None,
@@ -76,6 +79,7 @@ def train(
         id=id_column,
         exposure=exposure,
         predictors=split_names(predictors),
+        exclude=split_names(exclude),
         models=model or None,
         preset=preset,
         max_days=max_days,
@@ -89,6 +93,7 @@ def train(
     if out and served:
         raise InputError("--out is for continuous families; this report is kept with its version")
     frame = read_study_table(data, study)
+    say_roles(frame, study)
     if not served:
         folder = out or Path(f"{data.stem}-report")
         training, page = train_and_report(

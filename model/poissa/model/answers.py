@@ -11,7 +11,7 @@ from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number
 from poissa.reprs import brief_repr
-from poissa.text import fold
+from poissa.text import fold, heading
 
 _UNUSED = -1
 
@@ -63,7 +63,8 @@ def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
 def _positions(header: tuple[object, ...]) -> dict[str, list[int]]:
     positions: dict[str, list[int]] = {}
     for at, name in enumerate(header):
-        positions.setdefault(fold(name), []).append(at)
+        for key in {fold(name), fold(heading(name))}:
+            positions.setdefault(key, []).append(at)
     return positions
 
 
@@ -114,6 +115,8 @@ class AnswerReader:
         self._allowed = np.reshape([q.allowed or anything for q in inputs], (-1, 2)).T
         bounds = [q.bounds or anything for q in questionnaire.questions]
         self._bounds = np.reshape(bounds, (-1, 2)).T
+        self._lowest = np.array([q.lowest_possible for q in inputs])
+        self._tick_boxes = [at for at, q in enumerate(inputs) if q.tick_box]
         self._scales = [
             (at, [self._position[item.name] for item in question.items])
             for at, question in enumerate(questionnaire.questions)
@@ -173,7 +176,9 @@ class AnswerReader:
 
     def _locate(self, name: object) -> int | None:
         at = self._position.get(str(name))
-        return self._position.get(fold(name)) if at is None else at
+        if at is None:
+            at = self._position.get(fold(name), self._position.get(fold(heading(name))))
+        return at
 
     def _blank(self, rows: int, order: str) -> tuple[Array, Array]:
         shape = (rows, len(self._inputs))
@@ -182,6 +187,9 @@ class AnswerReader:
         return np.full(shape, np.nan), np.zeros(shape, dtype=np.int8)
 
     def _check(self, codes: Array, flags: Array, problems: dict[int, RecordProblem]) -> Answers:
+        codes[codes < self._lowest] = np.nan
+        if self._tick_boxes:
+            codes[:, self._tick_boxes] = np.nan_to_num(codes[:, self._tick_boxes])
         for at, items in self._scales:
             answered = np.count_nonzero(~np.isnan(codes[:, items]), axis=1)
             total = np.nansum(codes[:, items], axis=1) * len(items) / np.maximum(answered, 1)

@@ -36,11 +36,11 @@ def read_numbers(frame: pd.DataFrame, name: str, missing_codes: tuple[str, ...] 
 
 
 def read_days(frame: pd.DataFrame, response: Response) -> Array:
-    """Days as the model counts them, with NaN where they are not known."""
+    """Whole days as the model counts them, halves rounded up; NaN where they are not known."""
     days = read_numbers(frame, response.name, response.missing_codes)
     refuse_rows(frame, days < 0, response.name, "days cannot be negative")
     if response.any_only:
-        return np.asarray(np.sign(days))
+        return np.asarray(np.sign(np.floor(days + 0.5)))
     if response.rescaled_by:
         # Kahilakoski (2011), section 9.3.
         potential = read_numbers(frame, response.rescaled_by)
@@ -48,6 +48,5 @@ def read_days(frame: pd.DataFrame, response: Response) -> Array:
         wrong = ~(unknown | (potential > 0))
         refuse_rows(frame, wrong, response.rescaled_by, "must be a number above 0")
         potential = np.where(unknown, np.nan, potential)
-        days = np.floor(days * response.full_year / potential + 0.5)
-    refuse_rows(frame, days % 1 > 0, response.name, "not a whole number; round part days first")
-    return days
+        days = days * response.full_year / potential
+    return np.floor(days + 0.5)

@@ -63,10 +63,17 @@ class Question:
     group: str = ""
     items: tuple["Question", ...] = ()  # a summed scale, when it is not answered as a total
     min_items: int = 0  # with fewer items answered the sum is missing; with more, prorated
+    # The learned sign of its numbers. One of another sign is impossible, and counts as missing.
+    sign: Literal["any", "not negative", "positive"] = "any"
+    tick_box: bool = False  # exports leave an unticked box blank, so no answer is the first level
 
     @property
     def reference_answer(self) -> float | str:
         return self.levels[int(self.reference)] if self.levels else self.reference
+
+    @property
+    def lowest_possible(self) -> float:
+        return {"any": -math.inf, "not negative": 0.0, "positive": math.ulp(0)}[self.sign]
 
     def recode(self, answer: object) -> tuple[float, Flag]:
         """The code of one raw answer (NaN when missing), before any check of its range."""

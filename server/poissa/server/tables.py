@@ -16,20 +16,15 @@ from poissa.model.arrays import Array, blocks
 from poissa.server.records import MAX_ANSWERS
 from poissa.server.refusal import over_limit
 from poissa.server.served import Served
+from poissa.tables.cells import as_text
 from poissa.v1 import absence_pb2 as pb
 
 MAX_COLUMN_NAMES = 20_000
 _MAX_IPC_MESSAGES = 10_000
 _SLICE_CELLS = 400_000  # of forecasts: bounds memory, and the work that outlives a cancelled call
 _SLICE_ROWS = 16_384
-_READABLE = (
-    pa.types.is_null,
-    pa.types.is_boolean,
-    pa.types.is_integer,
-    pa.types.is_floating,
-    pa.types.is_string,
-    pa.types.is_large_string,
-)
+_AS_THEY_ARE = (pa.types.is_null, pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating)
+_MAX_TEXT_BYTES = 256 * 2**20
 
 
 def match_columns(model: Model, names: Sequence[str]) -> pb.MatchColumnsResponse:
@@ -62,12 +57,37 @@ def read_arrow(message: bytes) -> pd.DataFrame:
             limit = f"{MAX_BATCH_ROWS:,} rows and {MAX_BATCH_CELLS:,} cells"
             raise over_limit("TOO_MANY_RECORDS", f"a message holds at most {limit}")
         table.validate(full=True)
-        frame: pd.DataFrame = table.replace_schema_metadata().to_pandas(use_threads=False)
+        if sum(map(_viewed_bytes, table.columns)) > _MAX_TEXT_BYTES:
+            raise over_limit("TOO_MANY_RECORDS", "a message holds at most 256 MiB of text")
+        plain = pa.table(list(map(_plain, table.columns)), names=table.column_names)
+        frame: pd.DataFrame = plain.to_pandas(use_threads=False)
     except InputError:
         raise
-    except (pa.ArrowException, OSError, ValueError, struct.error):
+    except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error):
         raise InputError("arrow_ipc is not a valid Arrow IPC stream") from None
     return frame
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers as they are, and any other cell as text, by the rules for Parquet files."""
+    if pa.types.is_dictionary(column.type):
+        # It stays encoded: written out, a few long values could fill the memory.
+        chunks = []
+        for chunk in column.chunks:
+            values = _plain(pa.chunked_array([chunk.dictionary])).combine_chunks()
+            distinct = values.dictionary_encode()  # pandas allows no null or repeated category
+            chunks.append(distinct.take(chunk.indices))
+        return pa.chunked_array(chunks) if chunks else pa.chunked_array([], pa.null())
+    kept = column.type == pa.large_string() or any(test(column.type) for test in _AS_THEY_ARE)
+    return column if kept else as_text(column)
+
+
+def _viewed_bytes(column: pa.ChunkedArray) -> int:
+    """The text of a view column once written out; every cell may view the same long text."""
+    arrays = [getattr(chunk, "dictionary", chunk) for chunk in column.chunks]
+    views = [a for a in arrays if len(a) and a.type in (pa.string_view(), pa.binary_view())]
+    # A view is 16 bytes, and starts with the length of its text.
+    return sum(int(np.frombuffer(a.buffers()[1], "<u4", 4 * len(a))[::4].sum()) for a in views)
 
 
 def forecast_slices(
@@ -126,8 +146,10 @@ def _check_schema(schema: pa.Schema) -> None:
         raise over_limit("TOO_MANY_COLUMNS", f"a message holds at most {MAX_ANSWERS:,} columns")
     for number, kind in enumerate(schema.types, 1):
         values = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if not any(is_readable(values) for is_readable in _READABLE):
-            raise InputError(f"column {number}: send numbers, text or booleans")
+        if pa.types.is_nested(
+            getattr(values, "storage_type", values)
+        ) or pa.types.is_run_end_encoded(values):
+            raise InputError(f"column {number}: send numbers, text, booleans or dates")
 
 
 def _is_compressed(part: pa.ipc.Message) -> bool:

@@ -151,7 +151,8 @@ def test_rows_keep_their_numbers_after_others_are_left_out():
     ("frame", "study", "message"),
     [
         (table(days=[0, 2, -1]), {}, "row 3, days: days cannot be negative"),
-        (table(days=[0, 2.5]), {}, "row 2, days: not a whole number"),
+        (table(days=[0, 2, 5, 30, 88]), {}, "row 5, days: 88 looks like a code"),
+        (table(x=["never", "often", "always"] * 20 + ["ofen"]), {}, "row 61, x: not one of"),
         (table(days=[0, 400]), {}, "row 2, days: more than max_days"),
         (table(days=[0, "two"]), {}, "row 2, days: not a number"),
         (table(days=[0]), {}, "days: it is the same for everyone"),

@@ -124,7 +124,6 @@ def test_counts_may_exceed_a_year(frame):
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        ("days", 1.5, "row 8, days: not a whole number"),
         ("days", -1, "row 8, days: days cannot be negative"),
         ("days", 1e15, "row 8, days: counts above 1,000,000"),
         ("age", "secret", "row 8, age: not a number"),

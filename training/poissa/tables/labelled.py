@@ -18,6 +18,7 @@ from poissa.tables.source import Source, check_width, make_block
 from poissa.text import means_no_answer, means_zero
 
 _BLOCK_CELLS = 2_000_000
+_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_214_400)
 _SPECIAL_CODE = re.compile(r"(-?(9+[6-9]|77+|88+)|-[1789])(\.0)?")
 # By display format: the seconds in a unit, and the origin in seconds from 1970.
 _CLOCKS = {
@@ -86,7 +87,7 @@ def _read(path: Path, options: ReadOptions, **arguments: Any) -> Any:
 def _column(values: pd.Series, labels: dict[Any, str] | None, display: str) -> pa.Array:
     for pattern, (unit, origin) in _CLOCKS.items():
         if re.match(pattern, display):
-            seconds = (values.astype(float) * unit + (origin or 0)).clip(-9e11, 9e11).round()
+            seconds = (values.astype(float) * unit + (origin or 0)).clip(*_YEARS_1_TO_9999).round()
             kind = pa.timestamp("s") if origin else pa.duration("s")
             return pa.array(seconds.astype("Int64")).cast(kind)
     cells = pa.array(values, from_pandas=True)

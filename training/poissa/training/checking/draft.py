@@ -68,7 +68,7 @@ def _declarations(column: ColumnCheck) -> list[str]:
     if column.levels:
         lines.append(f"levels = {_toml(column.levels)}")
     if column.missing_codes:
-        codes = [int(as_number(code) or 0) for code in column.missing_codes]
+        codes = [c if (n := as_number(c)) is None else int(n) for c in column.missing_codes]
         lines.append(f"missing = {_toml(codes)}  # inferred; write [] if they are answers")
     elif common := [code for code, rows in column.suspicious_codes.items() if enough(rows)]:
         lines.append(f"# missing = {_toml(common)}  # if these mean no answer")

@@ -1,5 +1,6 @@
 """A table and its study to checked training data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,14 +18,21 @@ from poissa.model.answers import (
 from poissa.model.arrays import Array
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people
-from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response, level_key
+from poissa.model.questionnaire import (
+    DEFAULT_MAX_DAYS,
+    Exposure,
+    Question,
+    Questionnaire,
+    Response,
+    level_key,
+)
 from poissa.model.response_kinds import DAYS, ResponseKind
 from poissa.reprs import brief_repr
-from poissa.text import fold
+from poissa.text import fold, heading
 from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
-from poissa.training.data.questions import Unsuitable, infer_question, with_summaries
-from poissa.training.data.sentinels import find_sentinels
+from poissa.training.data.questions import Unsuitable, infer_question, missing_codes, with_summaries
+from poissa.training.data.sentinels import find_sentinels, learn_sign
 from poissa.training.study import Study
 
 MAX_PREDICTORS = 500
@@ -72,6 +80,10 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
     if id_column and not study.id:
         notes.append(f"Took {id_column} as the id of each person; if it is not, give --id.")
     response, y = _read_response(frame, study, kind)
+    if kind.served and not response.rescaled_by:
+        recorded = read_numbers(frame, response.name, response.missing_codes)
+        if parts := np.count_nonzero(recorded % 1 > 0):
+            notes.append(f"{response.name}: rounded part days in {parts:,} rows, with halves up.")
     usable = ~np.isnan(y)
     if not usable.all():
         notes.append(f"Left out {np.sum(~usable):,} rows with no {response.name}.")
@@ -85,7 +97,10 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
         frame, y = take_rows(frame, np.flatnonzero(usable)), y[usable]
     people = number_people(require_column(frame, id_column)) if id_column else np.arange(len(y))
     if not enough_people(people):
-        raise InputError(f"a model needs at least {MIN_PEOPLE} people with a known {response.name}")
+        raise InputError(
+            f"a model needs at least {MIN_PEOPLE} people with a known {response.name}"
+            + (f"; {id_column} tells them apart" if id_column else "")
+        )
     if y.min() == y.max():
         raise InputError(f"column {response.name}: it is the same for everyone; nothing to predict")
 
@@ -115,7 +130,22 @@ def _read_response(frame: pd.DataFrame, study: Study, kind: ResponseKind) -> tup
         raise InputError("a continuous family takes no exposure; make it a predictor instead")
     if study.rescale_to_days:
         response = replace(response, rescaled_by=study.exposure, full_year=study.rescale_to_days)
+    if kind.served and "missing" not in study.column(name).model_fields_set:
+        _refuse_codes(frame, name)
     return kind.read(frame, response)
+
+
+def _refuse_codes(frame: pd.DataFrame, name: str) -> None:
+    """Among days, 88 can mean none and 99 no answer, so only the analyst can say."""
+    days = read_numbers(frame, name)
+    for found in find_sentinels(days):
+        if found.clear and found.code > 9 and (found.heaped or found.code > DEFAULT_MAX_DAYS):
+            cause = (
+                f"{found.code} looks like a code, not days. Replace it if it means none. Else, "
+                f"under [columns.{name}] in a --study file, write missing = [{found.code}] "
+                "if it means no answer, or missing = [] if it is days"
+            )
+            refuse_rows(frame, days == found.code, name, cause)
 
 
 def _read_exposure(frame: pd.DataFrame, study: Study, y: Array) -> tuple[Exposure, Array]:
@@ -133,8 +163,9 @@ def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) ->
     """The columns and summed scales that may become predictors."""
     roles = {fold(name) for name in (study.response, id_column, study.exposure) if name}
     scales = [name for name, column in study.columns.items() if column.items]
+    known = {fold(heading(name)) for name in (*scales, *frame.columns)}
     for name in (*study.exclude, *study.columns):
-        if fold(name) not in map(fold, scales):
+        if fold(name) not in known:
             require_column(frame, name)
     items = [item for name in scales for item in study.columns[name].items]
     # A drafted study says of most columns only that they are numeric, which binds nothing.
@@ -164,7 +195,7 @@ def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) ->
             raise InputError(
                 f"{clash[0]} is the response, id or exposure; it cannot be a predictor"
             )
-    names = {fold(name): name for name in wanted if fold(name) not in skipped}
+    names = {fold(n): n for n in wanted if not {fold(n), fold(heading(n))} & skipped}
     if len(names) > MAX_PREDICTORS:
         raise InputError(f"more than {MAX_PREDICTORS} predictors; choose some with --predictors")
     return [
@@ -212,19 +243,53 @@ def read_predictor(
         headcount, id_known = int(people.max()) + 1, schema.id_column is not None
         if reason := identifying_reason(name, frame.iloc[:, 0], headcount, id_known=id_known):
             raise Unsuitable(f"{reason} (to use it, declare its type in a study file)")
-    question = infer_question(name, frame, people, study)
-    codes = checked_codes(question, schema, frame)
-    if "missing" not in declared.model_fields_set and (found := _sentinels(question, frame, codes)):
-        listed = ", ".join(map(str, found))
-        notes.append(f"{name}: read {listed} as no answer; declare `missing` to change that.")
-        declared = declared.model_copy(update={"missing": found})
-        study = study.model_copy(update={"columns": {name: declared}})
-        question = infer_question(name, frame, people, study)
-        codes = checked_codes(question, schema, frame)
+    question, codes = read_question(name, schema, frame, people, study, notes)
     question = with_summaries(question, codes, people, declared)
+    if heading(name) != name and not asked_for:
+        raise InputError(
+            f"column {name}: another has the same heading; rename them, or give --exclude"
+        )
     if question.pools_other:
         notes.append(f'{name}: levels of fewer than {MIN_PEOPLE} people count as "other".')
     return question, AnswerReader(Questionnaire((question,), schema.response)).read_table(frame)
+
+
+def read_question(
+    name: str,
+    schema: Questionnaire,
+    frame: pd.DataFrame,
+    people: Array,
+    study: Study,
+    notes: list[str],
+    infer: Callable[[str, pd.DataFrame, Array, Study], Question] = infer_question,
+) -> tuple[Question, Array]:
+    """The question and its codes, less the answers that stand for none or are impossible."""
+    declared, known = study.column(name), missing_codes(name, study)
+    says_missing = "missing" in declared.model_fields_set
+    question = infer(name, frame, people, study)
+    codes = checked_codes(question, schema, frame)
+    found = [code for code in question.missing_codes if code not in known]
+    if not says_missing and (sentinels := _sentinels(question, frame, codes)):
+        found = [*found, *map(str, sentinels)]
+        columns = {name: declared.model_copy(update={"missing": tuple(found)})}
+        question = infer(name, frame, people, study.model_copy(update={"columns": columns}))
+        codes = checked_codes(question, schema, frame)
+    if found:
+        listed = ", ".join(found)
+        notes.append(f"{name}: read {listed} as no answer; declare `missing` to change that.")
+    if question.tick_box:
+        notes.append(f"{name}: read as a tick box, where a blank means no.")
+    all_are_answers = says_missing and not declared.missing
+    if not (question.levels or question.allowed or question.items or all_are_answers):
+        question = replace(question, sign=learn_sign(codes))
+        if (impossible := codes < question.lowest_possible).any():
+            notes.append(
+                f"{name}: the other answers are {question.sign}, so read {impossible.sum():,} as "
+                f"no answer, the first at row {row_number(frame, int(impossible.argmax()))}; "
+                "declare a `range` to change that."
+            )
+            codes = np.where(impossible, np.nan, codes)
+    return question, codes
 
 
 def own_columns(frame: pd.DataFrame, name: str, study: Study) -> pd.DataFrame:

@@ -12,9 +12,12 @@ from poissa.text import heading, words
 from poissa.training.data.levels import YES_AND_NO
 
 _SAMPLE_ROWS = 20_000
-_PERSON = "person|employee|worker|staff|personnel|respondent|participant|subject|patient|emp|user"
+_PERSON = (
+    "person|employee|worker|staff|personnel|respondent|participant|subject|patient|emp|user"
+    "|member|client"
+)
 _PERSON_ID = re.compile(
-    rf"p?id|({_PERSON}) ?(id|no|nr|num|number|code)|hetu|ssn"
+    rf"(p|record )?id|({_PERSON}) ?(id|no|nr|num|number|code)|hetu|ssn"
     r"|(henkilö|henkilo|vastaaja|työntekijä)n? ?(id|tunnus|tunniste|numero|nro)"
 )
 _IDENTIFYING = re.compile(
@@ -22,6 +25,25 @@ _IDENTIFYING = re.compile(
     r"|birth ?date|date of birth|surname"
     rf"|(first|last|full|given|family|manager|supervisor|doctor|{_PERSON}) ?name"
     r"|(etu|suku)nimi|sähköposti|puhelin\w*|\w*osoite|syntymäaika)$|^(name|nimi|index|unnamed\b.*)$"
+)
+_PERSONS_OWN = re.compile(
+    rf"uuid|guid|(study|case) id|e ?mail( address)?|((full|{_PERSON}) )?name|nimi|sähköposti"
+)
+# What survey tools record about the answering, rather than the person.
+_METADATA = re.compile(
+    r"(\w+ )?(lat|lon|lng|latitude|longitude)|duration in seconds|(last|start) ?(page|language)"
+    r"|user language|distribution channel|progress|finished|seed|redcap .*|interview ?time"
+    r"|.* (first click|last click|page submit|click count)|.*recaptcha.*|(time taken|user agent).*"
+)
+_SURVEY_WEIGHT = re.compile(
+    r"(survey|sampl\w+|design|post ?strat\w*|final|analysis|p) ?(weights?|wt|wgt)"
+    r"|wt(fa|int|mec).*|painokerroin"
+)
+_ANY_WEIGHT = re.compile(r"weights?|wt|wgt|paino")
+_ORGANISATION = re.compile(
+    r"\b(departments?|dept|units?|teams?|division|site|office|location|city|region|country|job|title"
+    r"|role|occupation|industry|sector|osasto|yksikkö|services?|resources|sales|support|operations"
+    r"|management|development|engineering|finance|marketing|production|care|affairs|relations)\b"
 )
 _MEASURE = re.compile(
     r"salary|income|wage|earning|cost|palkka|tulo|steps"
@@ -37,7 +59,7 @@ _DATE = re.compile(r"(\d{4}-[01]\d(-\d\d)?|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?[:.
 
 
 def names_person_id(name: str) -> bool:
-    return _PERSON_ID.fullmatch(words(name)) is not None
+    return _PERSON_ID.fullmatch(words(heading(name))) is not None
 
 
 def may_number_rows(name: str) -> bool:
@@ -51,7 +73,11 @@ def identifying_reason(
     """Why a column should not become a predictor unless the analyst asks for it."""
     if column.dtype.kind in "Mm":
         return "it holds dates or times"
-    if names_person_id(name) or _IDENTIFYING.search(words(name)):
+    if _METADATA.fullmatch(words(name)):
+        return "it is a survey tool's own record"
+    if _is_survey_weight(name, column):
+        return "it looks like a survey weight"
+    if names_person_id(name) or _IDENTIFYING.search(words(heading(name))):
         answers = set(map(level_key, _some_answers(column)))
         if not any(answers <= set(pair) for pair in (*YES_AND_NO, ("0", "1"))):
             return "its name suggests an id, a name or contact details"
@@ -63,11 +89,27 @@ def identifying_reason(
     if _mostly(_DATE, texts):
         return "it holds dates or times"
     many = len(texts) >= MIN_PEOPLE
-    if _mostly(_CONTACT, texts) or (many and _mostly(_FULL_NAME, texts)):
+    if _mostly(_CONTACT, texts) or (many and _are_peoples_names(name, texts)):
         return "it looks like names or contact details"
     if many and not id_known and _mostly(_CODE, texts):
         return "it looks like ids, and no id column tells how many people share each"
     return None
+
+
+def _is_survey_weight(name: str, column: pd.Series) -> bool:
+    """A bare "weight" is the survey's if it is near 1, and otherwise the person's."""
+    if column.dtype.kind not in "iuf":
+        return False
+    bare = _ANY_WEIGHT.fullmatch(words(name)) and abs(column.astype(float).mean() - 1) < 0.25
+    return bool(bare or _SURVEY_WEIGHT.fullmatch(words(name)))
+
+
+def _are_peoples_names(name: str, texts: list[str]) -> bool:
+    """Human Resources has the shape of a name, so the heading and the words count too."""
+    of_people = re.search("manager|supervisor|lead|head", words(name))
+    in_heading = _ORGANISATION.search(words(name)) and not of_people
+    in_answers = sum(bool(_ORGANISATION.search(text.lower())) for text in texts) > len(texts) / 5
+    return _mostly(_FULL_NAME, texts) and not (in_heading or in_answers)
 
 
 def _some_answers(column: pd.Series) -> list[str]:
@@ -114,9 +156,21 @@ def find_person_id(frame: pd.DataFrame, names: list[str]) -> str | None:
         for name in filter(names_person_id, names)
         if (count := _numbered(frame.iloc[:, at_of[name]]).max() + 1) > 2
     }
-    if named:
-        # Beside employee_id, a plain id numbers the rows.
-        return min(named, key=named.__getitem__)
+    # Beside employee_id, a plain id numbers the rows.
+    best = min(named, key=lambda name: (named[name], may_number_rows(name)), default=None)
+    if best and not (may_number_rows(best) and named[best] == len(frame)):
+        return best
+    for name in names:
+        if _PERSONS_OWN.fullmatch(words(name)):
+            rows_each = np.bincount(_numbered(frame.iloc[:, at_of[name]]) + 1)[1:]
+            if len(rows_each) > 2 and np.median(rows_each) > 1:
+                return name
+    return _repeating_id(frame, names) or best
+
+
+def _repeating_id(frame: pd.DataFrame, names: list[str]) -> str | None:
+    """A column whose values come back with the same sex, or with the same other answers."""
+    at_of = {str(name): at for at, name in enumerate(frame.columns)}
     if len(frame) > _SAMPLE_ROWS:
         chosen = np.random.default_rng(0).choice(len(frame), _SAMPLE_ROWS, replace=False)
         frame = frame.iloc[np.sort(chosen)]

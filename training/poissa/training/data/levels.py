@@ -10,7 +10,8 @@ from poissa.model.arrays import Array
 from poissa.model.privacy import MIN_PEOPLE, enough, people_per_class
 from poissa.model.questionnaire import OTHER, Kind, as_number, level_key
 from poissa.reprs import brief_repr
-from poissa.text import BLANKS
+from poissa.text import BLANKS, fold
+from poissa.training.data.sentinels import is_no_answer
 
 # Answers drawn from one of these are taken as ordered.
 _SCALES = [
@@ -43,6 +44,9 @@ _TWO_WAY = [
         "mies nainen",
     )
 ]
+_TICKS = {"1": "0", "true": "false", "kyllä": "ei"} | dict.fromkeys(
+    ("yes", "x", "checked", "selected", "on"), "no"
+)
 MAX_SCALE_STEPS = 12
 
 
@@ -106,6 +110,34 @@ def level_name(answer: object) -> str:
     return " ".join(answer.split()) if isinstance(answer, str) else level_key(answer)
 
 
+def known_scale(answers: AnswerCounts) -> tuple[str, ...]:
+    """The most answers that are steps of one familiar scale, in its order."""
+    spelled = zip(answers.keys, answers.spellings, strict=True)
+    words = {key.replace("_", " "): name for key, name in spelled}
+    scales = (*_SCALES, *YES_AND_NO)
+    return max((tuple(words[key] for key in scale if key in words) for scale in scales), key=len)
+
+
+def no_answer_codes(answers: AnswerCounts) -> tuple[str, ...]:
+    """Answers such as -99 and "don't know", in a column that is otherwise a familiar scale."""
+    steps = len(known_scale(answers))
+    codes = tuple(filter(is_no_answer, answers.keys))
+    if steps == 2:  # beside yes and no, "don't know" is a third answer
+        codes = tuple(code for code in codes if as_number(code) is not None)
+    return codes if steps >= 2 and len(answers.keys) - len(codes) <= 2 * steps - 2 else ()
+
+
+def tick_box_levels(name: str, column: pd.Series, answers: AnswerCounts) -> tuple[str, ...]:
+    """The two levels of a column that holds only a tick or a blank; else none."""
+    if len(answers.keys) != 1 or not enough(column.isna().sum()):
+        return ()
+    (tick,) = answers.keys
+    own_label = enough(answers.people[0]) and len(tick) > 2 and fold(name).endswith(tick)
+    if tick not in _TICKS and not own_label:
+        return ()
+    return _TICKS.get(tick, "no"), answers.spellings[0]
+
+
 def choose_levels(
     answers: AnswerCounts, declared: Kind | None
 ) -> tuple[Kind, tuple[str, ...], bool]:
@@ -117,11 +149,11 @@ def choose_levels(
     common = enough(answers.people)
     if len(spelling) == 2 and (common.all() or set(spelling) in _TWO_WAY):
         return "binary", tuple(spelling.values()), False
-    if declared in (None, "ordinal") and len(spelling) > 2:
-        words = {key.replace("_", " "): name for key, name in spelling.items()}
-        for scale in _SCALES:
-            if set(words) <= set(scale) and len(words) == len(spelling):
-                return "ordinal", tuple(words[key] for key in scale if key in words), False
+    if declared in (None, "ordinal") and len(scale := known_scale(answers)) > 2:
+        # A few slips must not turn a scale into a category. Left off it, they are pointed out.
+        slips = ~np.isin(answers.spellings, scale)
+        if not common[slips].any() and answers.rows[slips].sum() <= answers.rows.sum() / 20:
+            return "ordinal", scale, False
     steps = len(spelling) <= MAX_SCALE_STEPS and all(len(key) <= 2 for key in spelling)
     if declared == "ordinal" and answers.is_number.all() and (steps or common.all()):
         return "ordinal", tuple(spelling.values()), False

@@ -12,7 +12,14 @@ from poissa.model.arrays import Array
 from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, enough, enough_people
 from poissa.model.questionnaire import Flag, Question, as_number, level_key
-from poissa.training.data.levels import MAX_SCALE_STEPS, choose_levels, count_answers, level_name
+from poissa.training.data.levels import (
+    MAX_SCALE_STEPS,
+    choose_levels,
+    count_answers,
+    level_name,
+    no_answer_codes,
+    tick_box_levels,
+)
 from poissa.training.study import Study
 from poissa.training.study.schema import MAX_LEVELS, Column
 
@@ -49,6 +56,11 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     if declared.items:
         return _summed_scale(question, declared, frame)
     column = require_column(frame, name)
+    if declared.type in (None, "binary") and not declared.range and _has_few_answers(column):
+        ticks = tick_box_levels(name, column, count_answers(column, people, missing))
+        levels = question.levels or ticks
+        if ticks and len(levels) == 2 and level_key(levels[1]) == level_key(ticks[1]):
+            return replace(question, kind="binary", levels=levels, tick_box=True)
     if declared.levels or declared.range or declared.type == "numeric":
         return question
     if declared.type in (None, "ordinal") and (order := _stated_order(column, missing)):
@@ -66,6 +78,9 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     if distinct > _SAMPLE_ROWS / 4 and _text_share(sample) > 0.5:
         raise Unsuitable(_PERSONAL)
     answers = count_answers(column, people, missing)
+    if "missing" not in declared.model_fields_set and (codes := no_answer_codes(answers)):
+        question = replace(question, missing_codes=(*missing, *codes))
+        answers = count_answers(column, people, question.missing_codes)
     if not answers.keys:
         raise Unsuitable("it is empty")
     if declared.type is None and answers.is_numeric:
@@ -80,6 +95,11 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
     if declared.type in ("binary", "ordinal") and kind not in (declared.type, "binary"):
         raise InputError(f"columns.{name}: list the levels of this {declared.type} item, in order")
     return replace(question, kind=kind, levels=levels, pools_other=pools_other)
+
+
+def _has_few_answers(column: pd.Series) -> bool:
+    some = column.dropna().iloc[:100]
+    return bool(column.hasnans) and all(map(np.isscalar, some)) and some.nunique() <= 3
 
 
 def _has_unit(column: pd.Series) -> bool:
@@ -142,7 +162,7 @@ def with_summaries(question: Question, codes: Array, people: Array, declared: Co
         return question
     code, flag = question.recode(declared.reference)
     low, high = question.allowed or question.bounds or (-math.inf, math.inf)
-    if flag != Flag.OK or not low <= code <= high:
+    if flag != Flag.OK or not max(low, question.lowest_possible) <= code <= high:
         raise InputError(f"columns.{question.name}.reference: not a possible answer")
     return replace(question, reference=code)
 
@@ -158,7 +178,8 @@ def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> 
         raise InputError(f"column {question.name}: its numbers are too large or small; rescale it")
     # Among few people the tenth lies near a quartile, so Tukey's far-out fences are needed.
     margin = spread if count_people(people) >= 20 * MIN_PEOPLE else 3 * spread
-    bounds = coarsen(low - margin, 10 * spread), coarsen(high + margin, 10 * spread)
+    lowest = low - margin if question.sign == "any" else max(low - margin, 0)
+    bounds = coarsen(lowest, 10 * spread), coarsen(high + margin, 10 * spread)
     return replace(
         question,
         reference=coarsen(float(np.median(codes)), float(np.clip(codes, low, high).std())),

@@ -1,13 +1,17 @@
 """Numbers such as 99 and -1 that stand for "no answer" without having been declared."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from poissa.model.arrays import Array
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.model.questionnaire import as_number
+from poissa.text import means_no_answer
 
 _CODES = np.array(
-    [8, 9, 88, 97, 98, 99, 888, 997, 998, 999, 9997, 9998, 9999, 99999, 999999]
+    [8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9997, 9998, 9999, 99999, 999999]
     + [-code for code in (1, 7, 8, 9, 88, 97, 98, 99, 999, 9999)]
 )
 _HEAP_ROWS = 5
@@ -18,6 +22,27 @@ class Sentinel:
     code: int
     rows: int
     clear: bool  # too far from the other answers to be one of them
+
+    @property
+    def heaped(self) -> bool:
+        return self.rows >= _HEAP_ROWS
+
+
+def is_no_answer(key: str) -> bool:
+    """Whether an answer that is found among the words of a scale says that there is none."""
+    return as_number(key) in _CODES.tolist() or means_no_answer(key)
+
+
+def learn_sign(values: Array) -> Literal["any", "not negative", "positive"]:
+    """The sign that an amount must have, judged so that a few slips such as -1 do not decide it."""
+    values = np.sort(values[np.isfinite(values)])
+    if len(values) < MIN_PEOPLE:
+        return "any"
+    low = values[min(len(values) // 100, MIN_PEOPLE - 1)]
+    if low >= max(10, np.median(values) / 4):  # as with age, height or body-mass index
+        return "positive"
+    # A negative fraction is a measurement that happens to be rare, not a code or a slip.
+    return "not negative" if low >= 0 and not (values[values < 0] % 1).any() else "any"
 
 
 def find_sentinels(values: Array) -> list[Sentinel]:

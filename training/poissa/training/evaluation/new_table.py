@@ -12,7 +12,7 @@ from poissa.model import Model
 from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array
 from poissa.model.model import require_model
-from poissa.model.observed import read_days, refuse_rows, require_column
+from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, enough_people
 from poissa.reprs import brief_repr
 from poissa.text import fold
@@ -100,6 +100,9 @@ def evaluate(
         raise InputError(
             f"evaluation needs at least {MIN_PEOPLE} people with a known {name}{commonest}"
         )
+    response = model.questionnaire.response
+    if (read_numbers(frame, response.name, response.missing_codes) % 1 > 0).any():
+        notes.append("Part days were rounded, with halves up.")
     if last_day > 1 and (days[used] > last_day).any():
         notes.append(f"Forecasts end at {last_day} days, so longer absences count as that many.")
     if last_day < model.questionnaire.response.max_days and last_day == 1:

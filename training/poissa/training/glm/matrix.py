@@ -15,10 +15,10 @@ from poissa.reprs import brief_repr
 from poissa.text import fold
 from poissa.training.data.dataset import (
     Dataset,
-    checked_codes,
     make_dataset,
     own_columns,
     predictor_names,
+    read_question,
 )
 from poissa.training.data.identifiers import identifying_reason
 from poissa.training.data.levels import count_answers
@@ -55,8 +55,7 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
     for name in predictor_names(frame, study, schema.id_column):
         try:
             own = own_columns(frame, name, study)
-            question = _question(name, own, data.people, study)
-            codes = checked_codes(question, schema, own)
+            question, codes = read_question(name, schema, own, data.people, study, notes, _question)
             if (missing := np.isnan(codes)).all():
                 raise Unsuitable("it is empty")
         except Unsuitable as reason:
@@ -125,11 +124,13 @@ def _question(name: str, frame: pd.DataFrame, people: Array, study: Study) -> Qu
             name, "categorical", pools_other=True, missing_codes=codes, group=declared.group
         )
     levels = question.levels
-    if question.pools_other:
+    if question.pools_other or (question.kind == "ordinal" and declared.type is None):
         levels = tuple(count_answers(column, people, question.missing_codes).spellings)
     elif levels == ("0", "1") and declared.type is None:
         return replace(question, kind="numeric", levels=())
-    elif not all(level_key(level).lstrip("-")[:1].isdigit() for level in levels):
+    elif not question.tick_box and not all(
+        level_key(level).lstrip("-")[:1].isdigit() for level in levels
+    ):
         levels = tuple(sorted(levels, key=fold))
     if len(levels) > MAX_LEVELS:
         raise Unsuitable(f"it has more than {MAX_LEVELS} levels")
