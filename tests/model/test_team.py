@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from poissa.model import Model, team
+from poissa.model import Model
 from poissa.model.component import Component
 from poissa.model.encoding import VALUE, Encoding
 from poissa.model.families import FAMILIES
 from poissa.model.families.counts import NegativeBinomial
 from poissa.model.questionnaire import Exposure, Question, Questionnaire, Response
 from poissa.model.team import SmallTeamError, forecast_team
+from poissa.model.team_sharing import Sharing
+from poissa.model.team_total import IndependentSum
 from poissa.model.terms import Basis, Constant, Linear
 
 MEAN = np.array([1.0, 0.5, -0.3])
@@ -29,6 +31,7 @@ def regression(mean=MEAN, covariance=COVARIANCE, family=None, **parts):
         Questionnaire(questions, **{"response": Response("days"), **parts}),
         Encoding(np.arange(2), np.full(2, VALUE), zeros, zeros, np.ones(2), np.eye(2), unlearned),
         (Component(1.0, family or NegativeBinomial(2.0), (basis,), mean, covariance),),
+        sharing=Sharing(0, 0),
     )
 
 
@@ -51,9 +54,8 @@ def true_totals(frame, draws, rng):
     return np.minimum(rng.negative_binomial(2, 2 / (2 + rate)), 366).sum(axis=1)
 
 
-@pytest.mark.parametrize(("size", "simulated"), [(12, 1000), (150, 1000), (600, 100)])
-def test_quantiles_cover_a_known_truth(size, simulated, monkeypatch):
-    monkeypatch.setattr(team, "MAX_SIMULATED_MEMBERS", simulated)
+@pytest.mark.parametrize("size", [12, 150, 600])
+def test_quantiles_cover_a_known_truth(size):
     rng = np.random.default_rng(size)
     frame = people(size).mask(rng.random((size, 2)) < 0.2).assign(months=rng.uniform(3, 12, size))
     found = forecast(regression(exposure=Exposure("months", 12)), frame, quantiles=LEVELS)
@@ -63,9 +65,7 @@ def test_quantiles_cover_a_known_truth(size, simulated, monkeypatch):
     assert found.sd_days == pytest.approx(totals.std(), rel=0.06)
 
 
-@pytest.mark.parametrize("simulated", [400, 100])
-def test_an_unasked_question_leaves_shared_doubt_about_its_weight(simulated, monkeypatch):
-    monkeypatch.setattr(team, "MAX_SIMULATED_MEMBERS", simulated)
+def test_an_unasked_question_leaves_shared_doubt_about_its_weight():
     model = regression(np.array([1.0, 0.7, 0]), np.diag([0, 0.01, 0]))
     found = forecast(model, people(400).assign(a=np.nan))
     # Given w1, each rate is lognormal: its kth moment is exp(k + k² w1² / 2).
@@ -79,8 +79,32 @@ def test_with_known_weights_the_total_is_a_negative_binomial():
     frame = people(25) * 0
     found = forecast(regression(covariance=np.zeros((3, 3))), frame, quantiles=LEVELS)
     exact = stats.nbinom(2 * 25, 2 / (2 + np.e))
-    assert list(found.quantiles.values()) == pytest.approx(exact.ppf(LEVELS), abs=1)
-    assert found.sd_days == pytest.approx(exact.std(), rel=0.04)
+    assert list(found.quantiles.values()) == exact.ppf(LEVELS).tolist()
+    assert found.sd_days == pytest.approx(exact.std(), rel=1e-3)
+
+
+def test_a_large_sum_is_exact_and_stays_short():
+    total, pmfs = (
+        IndependentSum.of_nobody(),
+        np.tile(stats.nbinom(0.5, 0.2).pmf(range(367)), (500, 1)),
+    )
+    for _ in range(20):
+        total = total.plus(pmfs)
+    assert total.pmf == pytest.approx(stats.nbinom(5000, 0.2).pmf(total.days), abs=1e-9)
+    assert total.pmf.sum() == pytest.approx(1) and len(total.pmf) < 15 * np.sqrt(10_000 * 10)
+
+
+@pytest.mark.parametrize("size", [15, 3000])
+def test_a_team_and_a_year_move_everyones_days_together(size):
+    model = replace(regression(covariance=np.zeros((3, 3))), sharing=Sharing(0.16, 0.12))
+    found, rng = forecast(model, people(size) * 0, quantiles=LEVELS), np.random.default_rng(0)
+    # Each member keeps the variance of their own forecast, of which the factor is one source.
+    factor = rng.lognormal(-np.log(1.04) / 2, np.sqrt(np.log(1.04)), 20_000)
+    shape = 1 / (1.5 / 1.04 - 1)
+    totals = rng.negative_binomial(size * shape, shape / (shape + np.e * factor))
+    for level, days in found.quantiles.items():
+        assert np.mean(totals < days) - 0.015 < level < np.mean(totals <= days) + 0.015
+    assert found.sd_days == pytest.approx(totals.std(), rel=0.03)
 
 
 def test_the_team_shares_its_component():
@@ -103,15 +127,9 @@ def test_expectations_are_sums_and_order_does_not_matter(model, cohort):
     assert found.expected_any == pytest.approx(each["p_any"].sum(), rel=1e-12)
     assert found.expected_at_least[30] == pytest.approx(each["p_ge_30"].sum(), rel=1e-12)
     assert found.sd_days > np.sqrt(np.sum(each["sd_days"] ** 2))
-    assert forecast(model, members.sample(frac=1, random_state=1)) == found
-    assert forecast(model, members, seed=1) != found
-
-
-def test_simulated_members_have_their_own_forecasts_mean(model, cohort):
-    members = cohort.head(60).assign(deps_score=np.nan, pain_impairment=np.nan)
-    answers, means = model.reader.read_table(members), model.predict(members)["mean_days"]
-    totals = team._simulate_totals(model, answers, means.to_numpy(), np.random.default_rng(0))
-    assert totals.mean() == pytest.approx(means.sum(), abs=3 * stats.sem(totals))
+    shuffled = forecast(model, members.sample(frac=1, random_state=1))
+    assert shuffled.quantiles == found.quantiles
+    assert shuffled.sd_days == pytest.approx(found.sd_days)
 
 
 def test_refused_records_are_not_members():

@@ -7,10 +7,11 @@ import pytest
 from poissa.client import Client, SmallGroupError, make_record
 from poissa.client.arrow import encode_whole
 from poissa.errors import InputError
-from poissa.model.team import SLICE_MEMBERS, forecast_team
+from poissa.model.team import SLICE_MEMBERS, Team, forecast_team
 from poissa.training import fit
 from poissa.v1 import absence_pb2 as pb
 from tests.server.harness import eventually, refused
+from tests.training.mixed.support import COLUMNS, workforce
 
 
 @pytest.mark.parametrize("family", [None, "bernoulli"])
@@ -84,7 +85,28 @@ def test_an_employer_cannot_fill_a_group_with_copies(start, cohort, tmp_path):
         assert client.predict_group(nameless.loc[[0] * 10]).members == 10
 
 
-def test_a_cancelled_group_stops_after_its_slice(server, cohort, held):
+def test_unseen_units_are_told_apart_in_tables_and_in_records(start):
+    model = fit(workforce(), model="poisson/linear", **COLUMNS, random={"team": {}})
+    team = workforce(teams=10, years=1)[["team", "strain", "hours"]]
+    team["team"] = "new " + team["team"]
+    expected, server = model.predict_team(team).sd_days, start(model)
+    assert expected < 0.6 * model.predict_team(team.assign(team="new")).sd_days
+    with Client(server.address) as client:
+        assert client.predict_group(team).sd_days == pytest.approx(expected)
+    request = pb.ForecastGroupRequest(records=map(make_record, team.to_dict("records")))
+    assert server.stub.ForecastGroup(request).sd_days == pytest.approx(expected)
+
+
+def test_a_cancelled_group_stops_after_its_slice(server, cohort, held, monkeypatch):
+    slices = Team.slices
+
+    def waiting_slices(team):
+        for rows, forecasts in slices(team):
+            held.sizes.append(len(forecasts.answers))
+            assert held.go.wait(30)
+            yield rows, forecasts
+
+    monkeypatch.setattr(Team, "slices", waiting_slices)
     crowd = cohort.drop(columns="employee_id").sample(3 * SLICE_MEMBERS, replace=True)
     request = pb.ForecastGroupRequest(arrow_ipc=encode_whole(pa.Table.from_pandas(crowd)))
     call = server.stub.ForecastGroup.future(request)

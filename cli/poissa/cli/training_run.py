@@ -1,13 +1,11 @@
 """One training run, from a table in memory to a registered version or a report."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -17,6 +15,7 @@ from poissa.model.summary import Validation
 from poissa.registry import Candidate, Registration, Registry, RunRecord
 from poissa.training import Study, Training, train
 from poissa.training.data.dataset import Dataset
+from poissa.training.data.fingerprint import fingerprint
 from poissa.training.report import write_report
 
 
@@ -94,9 +93,6 @@ def _say_notes(data: Dataset) -> None:
 
 def _record(training: Training, validation: Validation, report_folder: Path) -> RunRecord:
     study, data = training.study, training.data
-    digest = hashlib.sha256(repr(data.questionnaire.names).encode())
-    for values in (data.y, data.answers.exposure, *data.answers.codes.T):
-        digest.update(np.ascontiguousarray(values, dtype=float).data)
     figures = ("cv_mlpd", "mse", "gain", "gain_se", "behind", "behind_se", "weight", "seconds")
     candidates = {
         row.name: Candidate(row.name, row.status, {"loo_mlpd": row.cv_mlpd, "loo_mse": row.mse})
@@ -116,7 +112,7 @@ def _record(training: Training, validation: Validation, report_folder: Path) -> 
             **study.fitting.model_dump(),
         },
         metrics={key: getattr(validation, key) for key in ("cv_mlpd", "baseline_mlpd", "gain_se")},
-        fingerprint=digest.hexdigest(),
+        fingerprint=fingerprint(data.questionnaire.names, data.answers, data.y),
         candidates=list(candidates.values()),
         report_folder=report_folder,
     )

@@ -1,7 +1,7 @@
 """Raw answers, from a table or from records, to checked codes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.model.arrays import Array
-from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number
+from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number, level_key
 from poissa.reprs import brief_repr
 from poissa.text import fold, heading
 
@@ -35,6 +35,8 @@ class Answers:
     flags: Array  # (n, questions) of Flag
     exposure: Array | None  # (n,)
     problems: Mapping[int, RecordProblem]  # by position
+    # By question: (n,) numbers that tell its pooled labels apart, and are 0 for the other answers.
+    pooled_labels: Mapping[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,7 +50,19 @@ class Answers:
     def take(self, rows: Array | slice) -> "Answers":
         """Some of the accepted rows."""
         exposure = None if self.exposure is None else self.exposure[rows]
-        return Answers(self.codes[rows], self.flags[rows], exposure, {})
+        labels = {question: numbers[rows] for question, numbers in self.pooled_labels.items()}
+        return Answers(self.codes[rows], self.flags[rows], exposure, {}, labels)
+
+    def part(self, rows: slice) -> "Answers":
+        """Consecutive rows, the refused ones too."""
+        inside = (row for row in self.problems if rows.start <= row < rows.stop)
+        problems = {row - rows.start: self.problems[row] for row in inside}
+        return replace(self.take(rows), problems=problems)
+
+    def units(self, question: int) -> Array:
+        """(n,) a number for each different answer to a question, even among the pooled ones."""
+        labels = self.pooled_labels.get(question, 0)
+        return np.unique(np.where(labels, -labels, self.codes[:, question]), return_inverse=True)[1]
 
 
 def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
@@ -102,6 +116,12 @@ def recode_column(question: Question, column: pd.Series) -> tuple[Array, Array]:
     return recoded[:, 0][positions], recoded[:, 1].astype(np.int8)[positions]
 
 
+def _number_labels(labels: Iterable[object]) -> Array:
+    """1, 2, ... with one number for all the spellings of a label."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(level_key(label), len(numbers) + 1) for label in labels])
+
+
 class AnswerReader:
     """Applies one questionnaire's rules, the same way to tables and to records."""
 
@@ -126,6 +146,7 @@ class AnswerReader:
     def read_table(self, frame: pd.DataFrame) -> Answers:
         codes, flags = self._blank(len(frame), order="F")
         found: set[int] = set()
+        labels: dict[int, Array] = {}
         for name, column in frame.items():
             at = self._locate(name)
             if at in found:
@@ -133,6 +154,10 @@ class AnswerReader:
             if at is not None and at != _UNUSED:
                 codes[:, at], flags[:, at] = recode_column(self._inputs[at], column)
                 found.add(at)
+                if self._inputs[at].pools_other and (pooled := flags[:, at] == Flag.POOLED).any():
+                    positions, distinct = column[pooled].factorize()
+                    labels[at] = np.zeros(len(frame), dtype=np.intp)
+                    labels[at][pooled] = _number_labels(distinct.tolist())[positions]
         for at, items in self._scales:
             if at in found or found.issuperset(items):
                 found.update((at, *items))
@@ -141,12 +166,13 @@ class AnswerReader:
                 f"the table lacks columns that the model needs: {', '.join(lacking)}. "
                 "If a question was not asked, add its column and leave it empty"
             )
-        return self._check(codes, flags, {})
+        return self._check(codes, flags, {}, labels)
 
     def read_records(self, records: Sequence[Iterable[tuple[str, object]]]) -> Answers:
         """Each record is its (question, answer) pairs; a question left out is missing."""
         codes, flags = self._blank(len(records), order="C")
         problems: dict[int, RecordProblem] = {}
+        pooled: dict[int, dict[int, object]] = {}
         for row, record in enumerate(records):
             seen: set[int] = set()
             for name, answer in record:
@@ -163,7 +189,12 @@ class AnswerReader:
                     codes[row, at], flag = self._inputs[at].recode(answer)
                     if flag:
                         flags[row, at] = flag
-        return self._check(codes, flags, problems)
+                        if flag == Flag.POOLED:
+                            pooled.setdefault(at, {})[row] = answer
+        labels = {question: np.zeros(len(records), dtype=np.intp) for question in pooled}
+        for question, by_row in pooled.items():
+            labels[question][list(by_row)] = _number_labels(by_row.values())
+        return self._check(codes, flags, problems, labels)
 
     def extra_columns(self, frame: pd.DataFrame) -> list[str]:
         """The columns of a table that play no part in its forecasts, the id aside."""
@@ -186,7 +217,13 @@ class AnswerReader:
             return np.full(shape[::-1], np.nan).T, np.zeros(shape[::-1], dtype=np.int8).T
         return np.full(shape, np.nan), np.zeros(shape, dtype=np.int8)
 
-    def _check(self, codes: Array, flags: Array, problems: dict[int, RecordProblem]) -> Answers:
+    def _check(
+        self,
+        codes: Array,
+        flags: Array,
+        problems: dict[int, RecordProblem],
+        labels: dict[int, Array],
+    ) -> Answers:
         codes[codes < self._lowest] = np.nan
         if self._tick_boxes:
             codes[:, self._tick_boxes] = np.nan_to_num(codes[:, self._tick_boxes])
@@ -213,4 +250,4 @@ class AnswerReader:
         codes, flags = codes[:, :count], flags[:, :count]
         flags[(codes < self._bounds[0]) | (codes > self._bounds[1])] = Flag.CLAMPED
         np.clip(codes, self._bounds[0], self._bounds[1], out=codes)
-        return Answers(codes, flags, exposure, problems)
+        return Answers(codes, flags, exposure, problems, labels)

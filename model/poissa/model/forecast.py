@@ -90,12 +90,15 @@ class Forecasts:
                 found = effects.of(batch)
                 found[..., :3] = self._if_has_days(found[..., :3])
                 self.effects[rows] = found
-            pmf = batch.pmf(components)
-            self._linear[:, rows] = self._functionals @ pmf.T
-            self.quantiles[rows] = self._if_has_days(quantiles_of(pmf, self.request.quantiles))
-            if self.pmf is not None:
-                self.pmf[rows] = pmf
+            self.record(rows, batch.pmf(components))
         return self
+
+    def record(self, rows: Array, pmf: Array) -> None:
+        """Summarise the pmfs of the records `rows`."""
+        self._linear[:, rows] = self._functionals @ pmf.T
+        self.quantiles[rows] = self._if_has_days(quantiles_of(pmf, self.request.quantiles))
+        if self.pmf is not None:
+            self.pmf[rows] = pmf
 
     def to_frame(self) -> pd.DataFrame:
         names, request, answers = self.questionnaire.names, self.request, self.answers

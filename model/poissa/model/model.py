@@ -1,7 +1,7 @@
 """A fitted model: all that is needed to forecast, and nothing about any one person."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ from poissa.model.response_kinds import ResponseKind, kind_of
 from poissa.model.stored import stored
 from poissa.model.summary import Comparison, Estimate, Validation
 from poissa.model.team import TEAM_QUANTILES, TeamForecast, forecast_team
+from poissa.model.team_sharing import Sharing
 
 _BLOCK_ROWS = 512
 
@@ -39,6 +40,8 @@ class Model:
     comparisons: tuple[Comparison, ...] = ()
     drift: DriftReference | None = None
     estimates: tuple[Estimate, ...] = ()
+    sharing: Sharing = field(default_factory=Sharing)
+    fingerprint: str = ""  # a digest of the whole training table
 
     @cached_property
     def reader(self) -> AnswerReader:
@@ -76,7 +79,7 @@ class Model:
         """
         require_frame(frame)
         request = Request(tuple(quantiles), tuple(thresholds), pmf, effects)
-        empty = self._unfilled(self.reader.read_table(frame), request)
+        empty = self.empty_forecasts(self.reader.read_table(frame), request)
         batches = self.batches(empty.answers)
         table = self.kind.table(empty, self.components, batches, self._effects if effects else None)
         table.index = frame.index
@@ -149,10 +152,16 @@ class Model:
     def forecast(self, answers: Answers, request: Request) -> Forecasts:
         """Forecasts as arrays, for answers that `reader` has checked."""
         empty, effects = (
-            self._unfilled(answers, request),
+            self.empty_forecasts(answers, request),
             self._effects if request.effects else None,
         )
         return empty.fill(self.components, self.batches(empty.answers), effects)
+
+    def empty_forecasts(self, answers: Answers, request: Request) -> Forecasts:
+        """Forecasts that are yet to be filled in."""
+        # A level too rare to learn from is integrated over, so it is listed as missing too.
+        answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
+        return Forecasts(self.questionnaire, answers, request)
 
     def log_scores(self, answers: Answers, y: Array) -> Array:
         """(2, n) log predictive densities of `y`, and forecast means; NaN if refused."""
@@ -202,11 +211,6 @@ class Model:
             facts["Exposure"] = questionnaire.exposure.name
         facts["Validation"] = str(self.validation or "none; `train` validates, `fit` does not")
         return facts
-
-    def _unfilled(self, answers: Answers, request: Request) -> Forecasts:
-        # A level too rare to learn from is integrated over, so it is listed as missing too.
-        answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
-        return Forecasts(self.questionnaire, answers, request)
 
     @cached_property
     def _effects(self) -> Effects:

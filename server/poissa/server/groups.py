@@ -10,18 +10,11 @@ from poissa.ids import require_distinct_ids
 from poissa.model import Model, Request
 from poissa.model.answers import Answers, find_column
 from poissa.model.privacy import MIN_PEOPLE
-from poissa.model.team import (
-    SLICE_MEMBERS,
-    TEAM_QUANTILES,
-    SmallTeamError,
-    TeamForecast,
-    count_different,
-    team_steps,
-)
+from poissa.model.team import TEAM_QUANTILES, SmallTeamError, Team, TeamForecast, count_different
 from poissa.server.records import MAX_RECORDS, read_observed_days, read_records
 from poissa.server.refusal import Refusal, over_limit
 from poissa.server.served import Served
-from poissa.server.tables import read_arrow, watched_forecasts
+from poissa.server.tables import read_arrow
 from poissa.v1 import absence_pb2 as pb
 
 
@@ -36,15 +29,14 @@ def forecast_group(
     try:
         if groups_only:
             _check_variety(answers)
-        steps = team_steps(model, answers, Request(quantiles, thresholds))
-        while (team := next(steps)) is None:
-            yield None
+        team = Team(model, answers, Request(quantiles, thresholds))
     except SmallTeamError as error:
         raise Refusal(StatusCode.INVALID_ARGUMENT, "GROUP_TOO_SMALL", str(error)) from None
     observed = read_observed_days(request.records)
-    for _ in watched_forecasts(served, answers, observed, Request((), ()), SLICE_MEMBERS):
+    for rows, forecasts in team.slices():
+        served.monitor.watch(forecasts, None if observed is None else observed[rows])
         yield None
-    yield _reply(team, served.version)
+    yield _reply(team.forecast(), served.version)
 
 
 def _check_variety(answers: Answers) -> None:

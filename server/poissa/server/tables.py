@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,8 @@ import pyarrow as pa
 
 from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
 from poissa.errors import InputError
-from poissa.model import Forecasts, Model, Request
-from poissa.model.answers import Answers, find_column
+from poissa.model import Model, Request
+from poissa.model.answers import find_column
 from poissa.model.arrays import Array, blocks
 from poissa.server.records import MAX_ANSWERS
 from poissa.server.refusal import over_limit
@@ -102,24 +101,11 @@ def forecast_slices(
     width += request.effects * 6 * len(questionnaire.questions)
     width += request.pmf * (questionnaire.response.max_days + 1)
     size = min(max(_SLICE_CELLS // width, 1), _SLICE_ROWS)
-    for forecasts in watched_forecasts(served, answers, observed, request, size):
+    for rows in blocks(max(len(answers), 1), size):  # no rows give one empty slice
+        forecasts = served.model.forecast(answers.part(rows), request)
+        served.monitor.watch(forecasts, None if observed is None else observed[rows])
         replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
         yield len(forecasts.answers), len(forecasts.answers.problems), replies
-
-
-def watched_forecasts(
-    served: Served, answers: Answers, observed: Array | None, request: Request, size: int
-) -> Iterator[Forecasts]:
-    """Forecasts of `size` rows at a time, counted in the metrics. No rows give one empty slice."""
-    for rows in blocks(max(len(answers), 1), size):
-        problems = {
-            row - rows.start: p
-            for row, p in answers.problems.items()
-            if rows.start <= row < rows.stop
-        }
-        forecasts = served.model.forecast(replace(answers.take(rows), problems=problems), request)
-        served.monitor.watch(forecasts, None if observed is None else observed[rows])
-        yield forecasts
 
 
 def _to_arrow(table: pd.DataFrame) -> pa.Table:

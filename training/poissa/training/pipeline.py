@@ -17,6 +17,7 @@ from poissa.model.summary import Validation
 from poissa.training.analysis.comparisons import average_comparisons
 from poissa.training.analysis.curves import response_curves
 from poissa.training.analysis.drift import drift_reference
+from poissa.training.analysis.sharing import learn_sharing
 from poissa.training.analysis.variables import (
     chance_of_any_effect,
     fit_candidate,
@@ -25,6 +26,7 @@ from poissa.training.analysis.variables import (
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
+from poissa.training.data.fingerprint import unordered_fingerprint
 from poissa.training.evaluation.leaks import refuse_leaks
 from poissa.training.fitting.applicability import refuse_idle_settings
 from poissa.training.fitting.fitter import Fitter
@@ -73,7 +75,7 @@ def fit(
         design = Design(data, study.fitting, study.seed)
         for note in (*data.notes, *encoding_notes(data, design.encoding)):
             logging.getLogger("poissa").warning(note)
-        return Fitter(design).fit(spec, estimates=True).model
+        return _finished(Fitter(design).fit(spec, estimates=True).model, data, frame, study)
 
 
 def train(
@@ -128,7 +130,7 @@ def train(
         sample, mlpd = plan.sample, standing.cv_mlpd
         counts = len(choice.rows), count_people(sample.people[choice.rows])
         chosen = replace(
-            chosen,
+            _finished(chosen, plan.data, frame, plan.study),
             baseline=fitter.fit(plan.baseline).model.components,
             validation=Validation(
                 plan.method, *counts, mlpd, mlpd - standing.gain, standing.gain_se
@@ -139,6 +141,15 @@ def train(
     held_out = choice.held_out()
     return Training(
         chosen, plan.study, plan.data, leaderboard, held_out, explanation, pruned, loo_leaderboard
+    )
+
+
+def _finished(model: Model, data: Dataset, frame: pd.DataFrame, study: Study) -> Model:
+    """The model with what it keeps about its table as a whole."""
+    return replace(
+        model,
+        sharing=learn_sharing(model, data, frame, study),
+        fingerprint=unordered_fingerprint(data.questionnaire.names, data.answers, data.y),
     )
 
 

@@ -64,7 +64,10 @@ def stored_component(likelihood: Likelihood, bases: tuple[Basis, ...], joint: Jo
 
 
 def _named(effect: RandomEffect, of_kept: Array) -> GroupEffect:
-    """Every other level draws from the population, through q weights of its own."""
+    """Every other level draws from the population, through the last q weights.
+
+    A team's total knows them by that place, and gives each different label its own draw.
+    """
     _, count, width = of_kept.shape
     loadings = np.zeros((1 + effect.level_count, count, width + count))
     loadings[1:, :, width:] = effect.root.lower

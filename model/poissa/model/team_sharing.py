@@ -1,0 +1,165 @@
+"""What the members of a team share, as a variance of their total that does not average out.
+
+They share the model's doubt about its weights, the effect of a unit that it has not learned, and
+whatever else their team and their year bring.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from poissa.model.arrays import Array, row_dots
+from poissa.model.batch import Batch, Member
+from poissa.model.component import Component
+from poissa.model.encoding import Encoding, missing_values
+from poissa.model.groups import NO_INPUT, GroupEffect
+from poissa.model.latents import Latents
+from poissa.model.stored import stored
+
+_STEP = 0.05  # of a latent, in a finite difference
+
+
+@stored("sharing")
+@dataclass(frozen=True)
+class Sharing:
+    """How far a team and a year move expected days beyond the answers, as relative sds."""
+
+    team_sd: float = 0.1
+    year_sd: float = 0.05
+    team_column: str = ""  # that the sd was learned from; with none, it is the default
+    year_column: str = ""
+
+    @property
+    def variance(self) -> float:
+        return self.team_sd**2 + self.year_sd**2
+
+
+class Completions:
+    """A batch's inputs, with several equally likely completions of each record that has gaps."""
+
+    def __init__(self, batch: Batch, encoding: Encoding) -> None:
+        x = encoding.encode(batch.codes)
+        owners = [np.flatnonzero(~np.isnan(x).any(axis=1))]
+        nodes = [x[owners[0]]]
+        for gaps in missing_values(x, encoding.precision):
+            completed = gaps.nodes(x)
+            owners.append(gaps.rows.repeat(completed.shape[1]))
+            nodes.append(completed.reshape(-1, x.shape[1]))
+        owner = np.concatenate(owners)
+        self.x = np.concatenate(nodes)[np.argsort(owner, kind="stable")]
+        self.sizes = np.bincount(owner)
+
+    def average(self, values: Array) -> Array:
+        """Each record's mean of values (nodes, k) over its completions."""
+        if len(values) == len(self.sizes):
+            return values
+        sums = np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes)
+        return np.asarray(sums / self.sizes[:, None])
+
+    def repeat(self, values: Array) -> Array:
+        return values.repeat(self.sizes, axis=0)
+
+
+class SharedVariance:
+    """The sum, over pairs of different members, of the covariance of their days in one component.
+
+    Each member's own variance is already in their pmf. Log expected days are taken as linear in
+    what is shared, so a pair's covariance is mᵢ mⱼ (exp(cᵢⱼ) - 1), with cᵢⱼ that of the logs. The
+    c are averaged over the team, and within each unit, so that no pair is ever formed.
+    """
+
+    def __init__(self, component: Component, units: Mapping[int, Array]) -> None:
+        """`units` numbers each record's unit, for each input that names one."""
+        self._component, self._units = component, units
+        self._columns = _population_columns(component)
+        self._gradient = np.zeros(len(component.mean))  # of the total, in the weights
+        self._self_pairs = 0.0  # the part of its quadratic form that pairs members with themselves
+        self._days, self._movable = np.zeros(2), np.zeros(2)  # sums, and sums of squares
+        # For each unit: its days, their squares, its gradients' squares, and then its gradient.
+        self._by_unit = {
+            group_input: np.zeros((units[group_input].max() + 1, 3 + len(columns)))
+            for group_input, columns in self._columns.items()
+        }
+
+    def add(
+        self, rows: Array, batch: Batch, completions: Completions, member: Member, days: Array
+    ) -> None:
+        """Take in the records `rows`, whose expected days are `days`."""
+        self._days += days.sum(), days @ days
+        # As on a logit scale, days near their limit have little room to move.
+        movable = days * (1 - days / (batch.max_days if batch.cap is None else batch.cap))
+        self._movable += movable.sum(), movable @ movable
+        covariance = self._component.covariance
+        if not covariance.any():
+            return
+        slopes = _log_slopes(member, batch)
+        gradients = days[:, None] * _log_gradients(self._component, completions, slopes)
+        for group_input, columns in self._columns.items():
+            of_unit = gradients[:, columns]
+            sums = np.column_stack([days, days**2, row_dots(of_unit, of_unit), of_unit])
+            np.add.at(self._by_unit[group_input], self._units[group_input][rows], sums)
+            gradients[:, columns] = 0
+        self._gradient += gradients.sum(axis=0)
+        self._self_pairs += float(np.vdot(gradients @ covariance, gradients))
+
+    def total(self, sharing: Sharing) -> float:
+        pairs = self._days[0] ** 2 - self._days[1]
+        if not pairs > 0:
+            return 0.0
+        doubt = self._gradient @ self._component.covariance @ self._gradient - self._self_pairs
+        log_ratio = max(doubt, 0) / pairs
+        log_ratio += math.log1p(
+            sharing.variance * max(self._movable[0] ** 2 - self._movable[1], 0) / pairs
+        )
+        for sums in self._by_unit.values():
+            within = np.maximum(sums[:, 0] ** 2 - sums[:, 1], 1e-12)
+            linear = np.maximum(row_dots(sums[:, 3:], sums[:, 3:]) - sums[:, 2], 0)
+            log_ratio += math.log1p(within @ np.expm1(np.minimum(linear / within, 20)) / pairs)
+        return float(pairs * math.expm1(min(log_ratio, 20)))
+
+
+def _population_columns(component: Component) -> dict[int, list[int]]:
+    """For each input that names units, the weights through which an unlearned unit draws.
+
+    One stored set serves them all, though each unit's draw is independent of the others'.
+    """
+    columns: dict[int, list[int]] = {}
+    for basis, span in zip(component.bases, component.spans, strict=True):
+        for term, within in zip(basis.terms, basis.spans, strict=True):
+            if isinstance(term, GroupEffect) and term.group_input != NO_INPUT:
+                stop = span.start + within.stop
+                last = range(stop - len(term.covariance), stop)
+                columns.setdefault(term.group_input, []).extend(last)
+    return columns
+
+
+def _log_slopes(member: Member, batch: Batch) -> Array:
+    """(n, L) derivatives of each record's log expected days in the means of its latents."""
+    mean, covariance = member.latents.mean, member.latents.covariance
+    count, n = mean.shape
+    shifts = _STEP * np.eye(count, count + 1, 1)
+    moved = Latents(
+        (mean[:, None] + shifts[..., None]).reshape(count, -1), np.tile(covariance, count + 1)
+    )
+    cap = None if batch.cap is None else np.tile(batch.cap, count + 1)
+    days = member.family.expected_outcomes(moved, batch.max_days, cap)[0].reshape(count + 1, n)
+    logs = np.log(np.maximum(days, 1e-12))
+    return np.asarray((logs[1:] - logs[0]).T / _STEP)
+
+
+def _log_gradients(component: Component, completions: Completions, slopes: Array) -> Array:
+    """(n, P) gradients of each record's log expected days in the weights.
+
+    Completions with more days count for more. So if a skipped question matters more than the model
+    thinks, the days of all who skipped it rise together.
+    """
+    slopes = completions.repeat(slopes)
+    features = [basis.features(completions.x)[0] for basis in component.bases]
+    gradients = np.hstack(
+        [phi * slope[:, None] for phi, slope in zip(features, slopes.T, strict=True)]
+    )
+    log_days = gradients @ component.mean[:, None]
+    gradients *= 1 + log_days - completions.repeat(completions.average(log_days))
+    return completions.average(gradients)
