@@ -41,7 +41,7 @@ def read(tmp_path):
 def test_a_survey_tools_header_rows(read, header, names, header_row):
     frame = read(header + BODY, header_row=header_row)
     assert (list(frame), frame.iloc[:, 2].tolist()) == (names, [3, 0, 7])
-    assert "as the header" in frame.attrs["notes"][0]
+    assert "the header is rows 1-" in frame.attrs["notes"][0]
 
 
 def test_a_row_of_units_is_asked_about(read):

@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from poissa.errors import InputError
-from poissa.tables import TableWriter, read_table, sinks, write_table
+from poissa.tables import TableWriter, read_table, write_table, writing
 
 EXTENSIONS = ["csv", "tsv", "parquet", "xlsx", "jsonl"]
 RISKY = pd.DataFrame({"=name": ["=1+1", "+a", "-b", "@c", "a;=1", "'=d", "-1"], "n": -2.5})
@@ -62,7 +62,7 @@ def test_excel_text_is_no_formula(tmp_path):
 
 
 def test_too_many_rows_for_excel(tmp_path, monkeypatch):
-    monkeypatch.setattr(sinks, "_EXCEL_ROWS", 3)
+    monkeypatch.setattr(writing, "_EXCEL_ROWS", 3)
     with pytest.raises(InputError, match="write CSV or Parquet"):
         write_table(RISKY, tmp_path / "t.xlsx")
 

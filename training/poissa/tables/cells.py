@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from poissa.errors import InputError
-from poissa.tables import formulas
 from poissa.tables.numbers import Notation, parse_numbers
 from poissa.tables.options import setting
 from poissa.text import BLANKS
@@ -17,6 +16,10 @@ _PLAIN_FORMS = str.maketrans(
     {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None, "\ufeff": None}
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 )
+# A spreadsheet set to semicolons starts a new cell in the middle of our quoted text.
+_CELL_START = r"(^|[;\t\r\n])"
+_FORMULA = r"""([ '"]*[-=+@])"""
+_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 
 
 def distinct_text(column: pa.ChunkedArray, from_csv: bool) -> tuple[pa.Array, pa.Array]:
@@ -30,9 +33,9 @@ def distinct_text(column: pa.ChunkedArray, from_csv: bool) -> tuple[pa.Array, pa
     if originals := text.filter(accented).to_pylist():
         composed = [unicodedata.normalize("NFC", s).translate(_PLAIN_FORMS) for s in originals]
         text = pc.replace_with_mask(text, accented, pa.array(composed, pa.string()))
-    if from_csv:
+    if from_csv and pc.any(pc.match_substring_regex(text, "['\"]")).as_py():
         # Arrow leaves the quotes on a cell that has a space before them.
-        text = formulas.unescape(pc.replace_substring_regex(text, r'^ +"(.*)" *$', r"\1"))
+        text = unescape(pc.replace_substring_regex(text, r'^ +"(.*)" *$', r"\1"))
     text = pc.utf8_trim_whitespace(pc.utf8_trim(text, "\0\x1a "))
     missing = pc.is_in(pc.ascii_lower(text), pa.array(BLANKS))
     return pc.if_else(missing, None, text), encoded.indices
@@ -85,13 +88,24 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def cell_text(cell: object) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+    if isinstance(cell, (str, float)):
+        return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
     if isinstance(cell, timedelta):
         return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60))
     if isinstance(cell, bool | bytes):
         return str(UUID(bytes=cell) if isinstance(cell, bytes) else cell).lower()
     return "" if cell is None else str(cell)
+
+
+def escape(text: pa.Array) -> pa.Array:
+    """Keep a spreadsheet from running CSV text as a formula (OWASP, "CSV Injection")."""
+    escaped = pc.replace_substring_regex(text, _CELL_START + _FORMULA, r"\1'\2")
+    return pc.if_else(pc.match_substring_regex(text, _NEGATIVE_NUMBER), text, escaped)
+
+
+def unescape(text: pa.Array) -> pa.Array:
+    """Undo `escape`, so that a table which we wrote reads back with the same answers."""
+    return pc.replace_substring_regex(text, _CELL_START + "'" + _FORMULA, r"\1\2")
 
 
 def _is_whole(floats: pa.ChunkedArray) -> pa.ChunkedArray:

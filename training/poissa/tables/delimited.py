@@ -14,7 +14,7 @@ from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, open_csv, read
 from pyarrow.csv import ReadOptions as CsvOptions
 
 from poissa.errors import InputError
-from poissa.tables import formulas
+from poissa.tables.cells import unescape
 from poissa.tables.header import SEARCHED_ROWS, find_header
 from poissa.tables.options import ReadOptions, setting
 from poissa.tables.source import Source, as_utf8, check_width, make_block, text_blocks
@@ -29,18 +29,17 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
     lines = re.split("\r\n?|\n", data[:_HEAD_BYTES].decode(errors="ignore"))[: above + 1000]
     separator = options.separator or _sniff_separator(lines[above:])
     rows = _split(lines, separator)[: above + SEARCHED_ROWS]
-    names, header_end = find_header(rows, options, notes)
+    names, header_end, header_notes = find_header(rows, options)
     while not names[-1].strip():
         names.pop()
     widths = Counter(len(row) for row in rows[header_end:] if len(row) >= len(names))
     width = widths.most_common(1)[0][0] if widths else len(names)
     # Arrow's threads can deadlock an exiting interpreter if they hold a Python object's bytes.
     text = pa.BufferOutputStream()
-    text.write(data)
-    text.write(b"\n\n")  # an empty last row, which only an unclosed quote can swallow
+    text.writelines([data, b"\n\n"])  # an empty last row, which only an unclosed quote can swallow
     blocks = _blocks(text.getvalue(), separator, header_end, len(names), width)
-    names = formulas.unescape(pa.array(names)).to_pylist() + [""] * (width - len(names))
-    return Source(names, blocks, separator, notes=notes)
+    names = unescape(pa.array(names)).to_pylist() + [""] * (width - len(names))
+    return Source(names, blocks, separator, notes=notes + header_notes)
 
 
 def _sniff_separator(lines: list[str]) -> str:
@@ -57,7 +56,7 @@ def _sniff_separator(lines: list[str]) -> str:
     return ","
 
 
-def _settings(separator: str, width: int, size: int, uneven: list[InvalidRow]) -> tuple[Any, ...]:
+def _options(separator: str, width: int, size: int, uneven: list[InvalidRow]) -> tuple[Any, ...]:
     """Arrow's options to read rows of `width` cells as text, and put the others in `uneven`."""
 
     def set_aside(row: InvalidRow) -> str:
@@ -79,7 +78,7 @@ def _split(lines: list[str], separator: str, width: int = 1) -> list[list[str]]:
     """The cells of rows of any widths. Arrow reads one width at a time."""
     text = re.sub(f'(?<={re.escape(separator)}) +"', '"', "\n".join(lines) + "\n").encode()
     uneven: list[InvalidRow] = []
-    table = read_csv(pa.BufferReader(text), *_settings(separator, width, len(text) + 1, uneven))
+    table = read_csv(pa.BufferReader(text), *_options(separator, width, len(text) + 1, uneven))
     rows = [list(row) for row in zip(*table.to_pydict().values(), strict=True)]
     if uneven:
         others = _split([row.text for row in uneven], separator, uneven[0].actual_columns)
@@ -105,9 +104,7 @@ def _blocks(
     uneven: list[InvalidRow] = []
     last, done, closed = 0, 0, False
     try:
-        for batch in filter(
-            len, open_csv(text, *_settings(separator, width, _BLOCK_BYTES, uneven))
-        ):
+        for batch in filter(len, open_csv(text, *_options(separator, width, _BLOCK_BYTES, uneven))):
             aside = uneven[done:]  # some may lie beyond the batch, since Arrow reads ahead
             span = np.arange(last + 1, last + 1 + len(batch) + len(aside))
             rows = np.setdiff1d(span, [row.number for row in aside], True)[: len(batch)]

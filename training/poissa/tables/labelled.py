@@ -14,7 +14,7 @@ import pyreadstat
 from poissa.errors import InputError
 from poissa.tables.cells import as_text
 from poissa.tables.options import ReadOptions, setting
-from poissa.tables.source import Source, check_width, make_block
+from poissa.tables.source import Source, make_block
 from poissa.text import means_no_answer, means_zero
 
 _BLOCK_CELLS = 2_000_000
@@ -32,7 +32,6 @@ _CLOCKS = {
 def open_labelled(path: Path, options: ReadOptions) -> Source:
     _, metadata = _read(path, options, metadataonly=True, user_missing=True)
     names, formats = metadata.column_names, metadata.original_variable_types
-    check_width(len(names))
     size = _BLOCK_CELLS // max(len(names), 1)
     cells_of, orders, notes = {}, {}, []
     for name, labels in metadata.variable_value_labels.items():

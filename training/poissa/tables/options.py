@@ -1,6 +1,5 @@
 """The settings that settle an ambiguous file."""
 
-import codecs
 import re
 from dataclasses import dataclass
 
@@ -31,17 +30,12 @@ class ReadOptions:
             raise InputError(f"{setting('separator')} must be one character such as ';', or 'tab'")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{setting('decimal')} must be '.' or ','")
-        if re.fullmatch(r"\d{1,6}", str(self.header_row)):
-            object.__setattr__(self, "header_row", int(str(self.header_row)))
-        elif self.header_row is not None and not self.header_rows:
+        if self.header_row not in (None, 0, "0") and not self.header_rows:
             raise InputError(f"{setting('header_row')} counts from 1: give a row, or rows as 1-2")
-        if self.encoding is not None:
-            try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except (LookupError, ValueError):
-                raise InputError(
-                    f"{setting('encoding')} must name a text encoding, such as utf-8 or cp1252"
-                ) from None
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(f"{setting('encoding')} must name one, such as cp1252") from None
 
     @property
     def header_rows(self) -> range:

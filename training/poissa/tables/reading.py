@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from poissa.errors import InputError
-from poissa.tables.cells import clean_column, distinct_text
+from poissa.tables.cells import as_text, clean_column, distinct_text
 from poissa.tables.delimited import open_delimited
 from poissa.tables.numbers import choose_notation, decimal_marks
 from poissa.tables.options import ReadOptions, setting
@@ -26,10 +26,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "yhteensä", "summa"}
 
 
 def read_table(
-    path: str | os.PathLike[str],
-    *,
-    text_columns: Names = (),
-    options: ReadOptions = _NO_OPTIONS,
+    path: str | os.PathLike[str], *, text_columns: Names = (), options: ReadOptions = _NO_OPTIONS
 ) -> pd.DataFrame:
     """Read a whole file. Columns are numeric or text; `text_columns` are always text.
 
@@ -67,8 +64,7 @@ def _read(
         if rows is None and size > MAX_FILE_BYTES:
             raise InputError(f"the file has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
         source = _open(path, options)
-        first = next((block for block in source.blocks if len(block)), None)
-        if first is None:
+        if (first := next(filter(len, source.blocks), None)) is None:
             raise InputError(_NO_ROWS)
         cleaner = _Cleaner(source, first, text_columns, options)
         last, sums = None, pd.Series(dtype=float)
@@ -142,11 +138,11 @@ class _Cleaner:
         self.names = distinct_names(source.names)
         self.from_csv = source.separator is not None
         named = filter(text_columns, self.names) if callable(text_columns) else text_columns
-        as_text = set(map(fold, named))
+        texts = set(map(fold, named))
         samples = {
             name: distinct_text(column, self.from_csv)[0]
             for name, column in zip(self.names, first.columns[1:], strict=True)
-            if name and fold(name) not in as_text
+            if name and fold(name) not in texts
         }
         marks = set().union(*map(decimal_marks, samples.values()))
         self.notations = {
@@ -158,12 +154,12 @@ class _Cleaner:
             for saved, name in zip(source.names, self.names, strict=True)
             if saved in source.orders and name in samples
         }
-        self.skips_first = not self.names[0] and _holds_row_numbers(first[1])
+        # R and pandas save their row numbers in a first column that has no name.
+        left = [] if self.names[0] else list(filter(None, as_text(first[1]).to_pylist()))
+        self.skips_first = len(set(left)) == len(left) > 0 and all(map(str.isdigit, left))
 
     def clean(self, table: pa.Table) -> pd.DataFrame:
-        rows = table[0]
-        columns = {}
-        filled = pa.repeat(False, len(table))
+        rows, columns, filled = table[0], {}, pa.repeat(False, len(table))
         for position, name in enumerate(self.names, 1):
             if position == 1 and self.skips_first:
                 continue
@@ -187,8 +183,3 @@ class _Cleaner:
                 frame[name] = pd.Categorical(frame[name], order, ordered=True)
         frame.index = pd.Index(rows.to_numpy(), name="row")
         return frame
-
-
-def _holds_row_numbers(column: pa.ChunkedArray) -> bool:
-    cells = [cell for cell in column.cast(pa.string()).to_pylist() if cell]
-    return len(set(cells)) == len(cells) > 0 and all(map(str.isdigit, cells))

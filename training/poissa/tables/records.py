@@ -1,6 +1,5 @@
 """Parquet and JSON Lines: formats whose cells carry their column's name."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -15,12 +14,14 @@ from poissa.tables.cells import cell_text
 from poissa.tables.options import ReadOptions
 from poissa.tables.source import BLOCK_ROWS, Source, as_utf8, check_width, make_block, text_blocks
 
+_NESTED = "holds a list or record, not a single value"
+
 
 def open_parquet(path: Path, options: ReadOptions) -> Source:
     schema = pq.read_schema(path)
     for field in schema:
         if pa.types.is_nested(field.type):
-            raise InputError(f"column {field.name}: holds lists or records, not single values")
+            raise InputError(f"column {field.name}: {_NESTED}")
     # pandas saves an unnamed index under this name: numbers are rows, and text is ids.
     names = {
         at: re.sub(r"^__index_level_\d+__$", "index", field.name)
@@ -52,10 +53,7 @@ def open_json_lines(path: Path, options: ReadOptions) -> Source:
     for _, record in _records(data):
         names.update(record)
         check_width(len(names))
-    rows = (
-        (row, [_as_text(record.get(name, ""), row, name) for name in names])
-        for row, record in _records(data)
-    )
+    rows = ((row, [cell_text(cells.get(name)) for name in names]) for row, cells in _records(data))
     return Source(list(names), text_blocks(rows), notes=notes)
 
 
@@ -64,22 +62,17 @@ def _records(data: bytes) -> Iterator[tuple[int, dict[str, object]]]:
     decoder = json.JSONDecoder(
         parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple
     )
-    with io.TextIOWrapper(io.BytesIO(data), "utf-8") as file:
-        for row, line in enumerate(file, 1):
-            if not (text := line.strip("\ufeff \t\n")):
-                continue
-            try:
-                pairs = decoder.decode(text)
-            except (ValueError, RecursionError):
-                pairs = None
-            if not isinstance(pairs, tuple):
-                raise InputError(f"row {row}: not a JSON object; write one object on each line")
-            if len(record := dict(pairs)) < len(pairs):
-                raise InputError(f"row {row}: a key appears twice")
-            yield row, record
-
-
-def _as_text(value: object, row: int, name: str) -> str:
-    if isinstance(value, list | tuple):
-        raise InputError(f"row {row}, column {name}: holds a list or record, not a single value")
-    return cell_text(value)
+    for row, line in enumerate(data.splitlines(), 1):
+        if not (text := line.decode().strip("\ufeff \t\n")):
+            continue
+        try:
+            pairs = decoder.decode(text)
+        except (ValueError, RecursionError):
+            pairs = None
+        if not isinstance(pairs, tuple):
+            raise InputError(f"row {row}: not a JSON object; write one object on each line")
+        if len(record := dict(pairs)) < len(pairs):
+            raise InputError(f"row {row}: a key appears twice")
+        if nested := [key for key, value in pairs if isinstance(value, list | tuple)]:
+            raise InputError(f"row {row}, column {nested[0]}: {_NESTED}")
+        yield row, record

@@ -15,6 +15,7 @@ from poissa.tables.cells import cell_text
 from poissa.tables.header import SEARCHED_ROWS, find_header
 from poissa.tables.options import ReadOptions, setting
 from poissa.tables.source import MAX_FILE_BYTES, MAX_SHEET_CELLS, Source, text_blocks
+from poissa.text import fold
 
 # What calamine does not show: a format that pads numbers, and a formula never calculated.
 _PADDED = re.compile(rb'formatCode="00+"')
@@ -37,8 +38,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
     for row, at in ((row, at) for at in timed for row in cells if type(row[at]) is date):
         row[at] = f"{row[at]} 00:00:00"
     head = [list(map(cell_text, row)) for row in cells[: options.header_rows.stop + SEARCHED_ROWS]]
-    notes: list[str] = []
-    names, header_end = find_header(head, options, notes)
+    names, header_end, notes = find_header(head, options)
     body = enumerate((list(map(cell_text, row)) for row in cells[header_end:]), header_end + 1)
     return Source(names, text_blocks(body), notes=notes)
 
@@ -84,8 +84,8 @@ def _read_formats(book: bytes, sheet: str, cells: list[list[Any]], uncalculated:
 def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
     if wanted is not None:
         known = {str(position): name for position, name in enumerate(book.sheet_names, 1)}
-        known |= {name.strip().casefold(): name for name in book.sheet_names}
-        if (name := known.get(str(wanted).strip().casefold())) is None:
+        known |= {fold(name): name for name in book.sheet_names}
+        if (name := known.get(fold(wanted))) is None:
             raise InputError(f"no such sheet; set {setting('sheet')} to one of {book.sheet_names}")
         return book.get_sheet_by_name(name, load_merged_cells=False)
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
