@@ -173,9 +173,10 @@ class _Cleaner:
                     f"row {rows.filter(column.is_valid())[0]}, column {position}: a value in a "
                     f"column that has no name; name the column, or give {setting('header_row')}"
                 )
-        cleaned = pa.table(columns)
-        if not pc.all(filled).as_py():
-            cleaned, rows = cleaned.filter(filled), rows.filter(filled)
+        cleaned, rows = pa.table(columns), rows.filter(filled)
+        # Empty rows are mostly at the end, where a slice saves copying the table.
+        at_end = pc.all(filled[: len(rows)], min_count=0).as_py()
+        cleaned = cleaned[: len(rows)] if at_end else cleaned.filter(filled)
         frame: pd.DataFrame = cleaned.to_pandas()
         for name, levels in self.orders.items():
             order = levels.drop_null().unique().to_pylist()
