@@ -8,8 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from poissa.cli.main import app
-from poissa.registry import Registry
+from poissa.registry import Registry, RunRecord
 from poissa.training import fit
+from poissa.training.data.fingerprint import fingerprint
 from poissa.training.simulate import simulate_cohort
 
 CHALLENGER = "models:/sickness-absence@challenger"
@@ -50,6 +51,18 @@ def test_json_counts_the_rows_and_compares_two_versions(table, model):
     assert [event["days"] for event in found["thresholds"]] == [1, 5]
     assert [each["column"] for each in found["breakdowns"]] == ["sex", "age"]
     assert "SECRET" not in result.output
+    assert found["observed_over_expected"][0]["observed"] == table.absence_days.sum()
+    assert not found["training_table"]
+
+
+def test_a_training_table_is_recognised_by_the_registrys_digest_too(model, cohort):
+    digest = fingerprint(
+        model.questionnaire.names, model.reader.read_table(cohort), cohort.absence_days.to_numpy()
+    )
+    Registry().register(replace(model, fingerprint=""), RunRecord(fingerprint=digest), name="old")
+    cohort.to_csv("new.csv", index=False)
+    result = run("--json", "--model", "models:/old/1")
+    assert json.loads(result.stdout)["training_table"] and "trained on" in result.stderr
 
 
 @pytest.mark.parametrize("models", [["--against", CHALLENGER], ["--model", CHALLENGER]])
@@ -60,6 +73,8 @@ def test_tables_and_the_page(models):
     assert "&lt;b&gt;north" in page and "as refused: fewer than 10" in page
     assert "S000" not in page + result.output
     assert pd.read_csv("a/b/tables/by-bmi.csv").rows.sum() == 297
+    assert pd.read_csv("a/b/tables/totals-by-site.csv").people.sum() == 297
+    assert "By site, the 90% interval of total days held" in result.stdout
     assert Path("a/b/figures/days.svg").exists()
 
 

@@ -1,7 +1,7 @@
 """`poissa evaluate`: how a registered model does on a table whose days are known."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +13,10 @@ from rich.table import Table
 from poissa.cli.console import AsJson, print_json, results, say, say_how_read, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.errors import InputError
-from poissa.registry import DEFAULT_URI, Registry
+from poissa.registry import DEFAULT_URI, ModelVersion, Registry
 
 if TYPE_CHECKING:
+    from poissa.model import Model
     from poissa.training.evaluation import Evaluation
 
 _SHOWN_CAUSES, _ROOMY_COLUMNS, _CROWDED_WIDTH = 5, 6, 18
@@ -29,7 +30,9 @@ def evaluate(
     ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Group by this column, not sex and age. Repeatable."),
+        typer.Option(
+            metavar="COL", help="Group by it, not sex and age, and check totals. Repeatable."
+        ),
     ] = None,
     thresholds: Annotated[
         str | None, typer.Option(metavar="DAYS,DAYS", help="By default any,10,30.")
@@ -53,14 +56,15 @@ def evaluate(
     from poissa.tables import ReadOptions, read_table
     from poissa.training import evaluation
     from poissa.training.report import write_evaluation
+    from poissa.training.report.evaluation_page import first_warnings
 
     days = None if thresholds is None else _parse_thresholds(thresholds)
     options = ReadOptions(encoding, separator, decimal, header_row, sheet)
     if out and out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out names a folder, and this is a file")
     registry = Registry()
-    judged, version = registry.load(model)
-    rival, rival_version = registry.load(against) if against else (None, None)
+    judged, version = _load(registry, model)
+    rival, rival_version = _load(registry, against) if against else (None, None)
     ids = filter(None, [id_column or judged.questionnaire.id_column])
     frame = read_table(data, text_columns=list(ids), options=options)
     say_how_read(frame)
@@ -79,6 +83,8 @@ def evaluate(
     for note in found.notes:
         say(note)
     if as_json:
+        for warning in first_warnings(found):
+            warn(warning)
         whole = asdict(found)
         evidence = whole.pop("evidence")
         if rival_version:
@@ -90,6 +96,15 @@ def evaluate(
     _print_tables(found, *names)
     if page:
         say(f"Wrote {page}")
+
+
+def _load(registry: Registry, uri: str) -> tuple["Model", ModelVersion]:
+    """A model of release 0.1.0 has its training table's digest only in the registry."""
+    model, version = registry.load(uri)
+    if not model.fingerprint:
+        digests = {each.version: each.fingerprint for each in registry.versions(version.name)}
+        model = replace(model, fingerprint=digests[version.version])
+    return model, version
 
 
 def _parse_thresholds(text: str) -> list[int]:

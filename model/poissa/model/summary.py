@@ -7,6 +7,10 @@ from poissa.model.stored import stored
 _LEAST_GAIN = 0.002  # models that are closer than this tie
 
 
+def is_clear_gain(gain: float, se: float) -> bool:
+    return gain > max(2 * se, _LEAST_GAIN)
+
+
 @stored("validation")
 @dataclass(frozen=True)
 class Validation:
@@ -30,7 +34,7 @@ class Validation:
     @property
     def learned(self) -> bool:
         """Whether the model learned from the answers: it gains over two standard errors."""
-        return self.gain > max(2 * self.gain_se, _LEAST_GAIN)
+        return is_clear_gain(self.gain, self.gain_se)
 
     def __str__(self) -> str:
         return (

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from poissa.errors import InputError
+from poissa.model.summary import Validation
 from poissa.training import fit
 from poissa.training.evaluation import evaluate
+from poissa.training.report.evaluation_page import summary_blocks
 
 
 def simulate(rows, seed, dispersion=1.0):
@@ -130,3 +132,58 @@ def test_a_breakdown_that_differs_from_another_by_one_person_is_hidden(true):
     frame["unit"] = ["south", *frame.site[1:]]
     site, unit = evaluate(true, frame, by=["site", "unit"]).evidence.breakdowns
     assert len(site.groups) == 2 and not unit.groups and "site" in unit.hidden
+
+
+def said(found):
+    return [block for block in summary_blocks(found, "The model") if isinstance(block, str)]
+
+
+def test_a_clear_miss_is_in_the_summary(true):
+    frame = simulate(1500, 9)
+    assert "not clearly too high or too low" in " ".join(said(evaluate(true, frame)))
+    found = evaluate(true, frame.assign(days=frame.days * np.where(frame.sex == "male", 2, 1)))
+    assert said(found)[1].startswith("Overall, the forecasts of days are too low")
+    assert "Where sex is male" in " ".join(said(found)) and "female" not in " ".join(said(found))
+
+
+def test_totals_are_those_of_team_forecasts_in_each_year(true):
+    frame = simulate(600, 10).assign(site=list("abc") * 200)
+    frame.loc[frame.site == "c", "days"] //= 3
+    (test,) = evaluate(true, frame, by=["site"]).totals
+    team = true.predict_team(frame[frame.site == "a"])
+    assert (test.groups[0].low, test.groups[0].high) == (team.quantiles[0.05], team.quantiles[0.95])
+    assert test.groups[0].observed == frame.days[frame.site == "a"].sum()
+    assert (test.checked, test.held) == (3, 2) and not evaluate(true, frame).totals
+    twice = frame.assign(employee_id=np.arange(600) % 300)
+    assert "No total by site" in " ".join(said(evaluate(true, twice, by=["site"])))
+    (test,) = evaluate(true, twice.assign(year=np.arange(600) // 300), by=["site"]).totals
+    assert (test.checked, test.groups) == (6, ())
+
+
+def test_the_training_table_is_recognised_in_any_order(model, cohort, true):
+    found = evaluate(model, cohort.sample(frac=1, random_state=0).iloc[:, ::-1])
+    assert found.training_table and "was trained on" in said(found)[0]
+    assert not evaluate(model, cohort.assign(absence_days=cohort.absence_days + 1)).training_table
+    other = fitted("negbin/linear", simulate(100, 11))
+    assert "rival was trained" in evaluate(true, simulate(100, 11), against=other).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("gain", "baseline", "informative", "learned"),
+    [
+        (0.1, "negbin/none", False, True),
+        (0.0, "negbin/none", False, False),
+        (0.0, "negbin/none", True, True),
+        (0.1, "", True, None),
+        (0.0, "", True, False),
+    ],
+)
+def test_what_is_claimed_for_the_gain(true, gain, baseline, informative, learned):
+    validation = Validation("folds", 3000, 3000, gain - 2, -2, 0.01, baseline)
+    frame = simulate(500, 12)
+    if not informative:
+        frame["x"] = frame.x.to_numpy()[::-1]
+    found = evaluate(replace(true, validation=validation), frame)
+    assert found.learned is learned
+    assert ("did not learn" in said(found)[0]) == (learned is False)
+    assert ("best model without predictors" in " ".join(said(found))) == bool(baseline)

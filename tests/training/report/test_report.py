@@ -65,6 +65,7 @@ def test_the_figures_are_those_of_the_training(training, page):
     assert mlpd.model == pytest.approx(validation.cv_mlpd)
     assert mlpd.baseline == pytest.approx(validation.baseline_mlpd)
     assert f"{-validation.cv_mlpd:.3f}" in page.text
+    assert page.table("observed-over-expected").observed[0] == training.data.y.sum()
     means = [each.mean for each in training.model.comparisons]
     assert page.table("comparisons").per_unit.tolist() == pytest.approx(means)
     assert "zinb/linear failed: it did not <b>converge</b>" in page.text
@@ -120,6 +121,7 @@ def test_both_stages_of_the_thesis(cohort, tmp_path):
 def test_few_people_and_no_predictors(cohort, tmp_path):
     page = Page(trained(cohort.head(24), "negbin/none", predictors=()), tmp_path)
     assert "uses no predictors" in page.text
+    assert page.text.rsplit("In brief", 1)[1].strip().startswith("The model did not learn")
     assert page.table("thresholds").auc[1:].isna().all()
 
 

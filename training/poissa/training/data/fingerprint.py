@@ -13,13 +13,13 @@ def fingerprint(names: tuple[str, ...], answers: Answers, y: Array) -> str:
     """Of the questions' names and the rows, in their order."""
     digest = hashlib.sha256(repr(names).encode())
     for values in (y, answers.exposure, *answers.codes.T):
-        digest.update(np.ascontiguousarray(values, dtype=float).data)
+        digest.update((np.ascontiguousarray(values, dtype=float) + 0.0).data)  # -0.0 becomes 0.0
     return digest.hexdigest()
 
 
 def unordered_fingerprint(names: tuple[str, ...], answers: Answers, y: Array) -> str:
     """The same, however the rows are sorted."""
     exposure = [] if answers.exposure is None else [answers.exposure]
-    rows = pd.DataFrame(np.column_stack([y, *exposure, answers.codes]), copy=False)
+    rows = pd.DataFrame(np.column_stack([y, *exposure, answers.codes]) + 0.0, copy=False)
     order = np.argsort(pd.util.hash_pandas_object(rows, index=False).to_numpy())
     return fingerprint(names, answers.take(order), y[order])

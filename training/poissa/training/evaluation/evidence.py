@@ -1,5 +1,6 @@
 """The evidence on a model: figures for all rows and for groups, and a histogram of days."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import isolate_few, safe_edges
+from poissa.model.privacy import enough_on_both_sides, enough_people, isolate_few, safe_edges
 from poissa.training.evaluation.bins import bin_of
 from poissa.training.evaluation.events import CUTOFFS
 from poissa.training.evaluation.figures import Figures, figures_of
 from poissa.training.evaluation.groups import Subgroups, group_answers, usual_columns
+from poissa.training.evaluation.ratios import Ratio, RatioJudge
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
 from poissa.training.selection.choice import HeldOut
 
@@ -43,11 +45,22 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
+class Miss:
+    """Forecasts that are clearly too high or too low."""
+
+    column: str  # this and the group are empty for the whole table
+    group: str
+    rows: int
+    ratio: Ratio
+
+
+@dataclass(frozen=True)
 class Evidence:
     overall: Figures
     histogram: tuple[DayBin, ...]
     breakdowns: tuple[Breakdown, ...]
     last_day: int  # more days count as this many; 1 when only any absence is forecast
+    misses: tuple[Miss, ...]  # the whole table's, and then the groups' from the largest miss
 
 
 def gather_evidence(
@@ -58,22 +71,23 @@ def gather_evidence(
     seed: int,
 ) -> Evidence:
     cutoffs = _safe_cutoffs(dict.fromkeys(thresholds, CUTOFFS), rows)
-    breakdowns, shown = [], list[Subgroups]()
+    reasons, shown = [], list[Subgroups]()
     for grouping in groupings:
-        if hidden := _reason_to_hide(grouping, shown, rows.people):
-            breakdowns.append(Breakdown(grouping.column, (), hidden))
-            continue
-        shown.append(grouping)
-        parts, shared = [rows.take(members) for members in grouping.members()], cutoffs
-        # The same cutoffs for every group, or the total less the others would give a hidden one.
-        for part in parts:
-            shared = _safe_cutoffs(shared, part)
-        figures = (figures_of(part, shared, seed) for part in parts)
-        breakdowns.append(Breakdown(grouping.column, tuple(map(Group, grouping.names, figures))))
-    histogram = _histogram(rows, expected, thresholds)
-    return Evidence(
-        figures_of(rows, cutoffs, seed), histogram, tuple(breakdowns), len(expected) - 1
+        reasons.append(_reason_to_hide(grouping, shown, rows.people))
+        if not reasons[-1]:
+            shown.append(grouping)
+    last_day = len(expected) - 1
+    judge = RatioJudge(rows, thresholds, last_day > 1, 1 + sum(len(each.names) for each in shown))
+    breakdowns = tuple(
+        Breakdown(grouping.column, (), reason)
+        if reason
+        else _breakdown(grouping, rows, cutoffs, judge, seed)
+        for grouping, reason in zip(groupings, reasons, strict=True)
     )
+    rare = [days for days in thresholds if not enough_on_both_sides(rows.y >= days, rows.people)]
+    overall = figures_of(rows, cutoffs, rare, judge, seed)
+    histogram = _histogram(rows, expected, thresholds)
+    return Evidence(overall, histogram, breakdowns, last_day, _misses(overall, breakdowns))
 
 
 def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
@@ -96,6 +110,53 @@ def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
         groupings.append(group_answers(questionnaire.questions[position], codes, rows.people))
     expected = np.sum([counts for _, counts in scored], axis=0)
     return gather_evidence(rows, expected, thresholds, groupings, seed)
+
+
+def _breakdown(
+    grouping: Subgroups, rows: ScoredRows, cutoffs: dict[int, Array], judge: RatioJudge, seed: int
+) -> Breakdown:
+    parts = [rows.take(members) for members in grouping.members()]
+    # The same cutoffs for every group, or the total less the others would give a hidden one.
+    for part in parts:
+        cutoffs = _safe_cutoffs(cutoffs, part)
+    hidden = {days: _hidden_groups(rows.y >= days, rows.people, grouping) for days in cutoffs}
+    figures = (
+        figures_of(part, cutoffs, [days for days in cutoffs if hidden[days][index]], judge, seed)
+        for index, part in enumerate(parts)
+    )
+    return Breakdown(grouping.column, tuple(map(Group, grouping.names, figures)))
+
+
+def _hidden_groups(happened: Array, people: Array, grouping: Subgroups) -> Array:
+    """The groups with too few people on either side of an event.
+
+    One more joins them if the total less the groups shown would be a count of 1 to 9 people.
+    """
+    members = grouping.members()
+    hidden = np.array([not enough_on_both_sides(happened[rows], people[rows]) for rows in members])
+    rest = hidden[grouping.of_row]
+    sides = people[rest & happened], people[rest & ~happened]
+    if any(len(side) and not enough_people(side) for side in sides):
+        hidden[np.where(hidden, np.inf, np.bincount(grouping.of_row, happened)).argmin()] = True
+    return hidden
+
+
+def _misses(overall: Figures, breakdowns: Sequence[Breakdown]) -> tuple[Miss, ...]:
+    def found(column: str, group: str, figures: Figures) -> list[Miss]:
+        ratios = figures.observed_over_expected
+        return [Miss(column, group, figures.rows, ratio) for ratio in ratios if ratio.miss]
+
+    def least_factor(miss: Miss) -> float:
+        ratio = miss.ratio
+        return 1.0 if math.isnan(ratio.ratio) else max(ratio.low, 1 / ratio.high)
+
+    in_groups = [
+        miss
+        for breakdown in breakdowns
+        for group in breakdown.groups
+        for miss in found(breakdown.column, group.name, group.figures)
+    ]
+    return *found("", "", overall), *sorted(in_groups, key=least_factor, reverse=True)
 
 
 def _reason_to_hide(grouping: Subgroups, shown: Sequence[Subgroups], people: Array) -> str:

@@ -1,7 +1,7 @@
 """Every figure for one set of scored rows: the whole table, or one group."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from poissa.model.arrays import Array
 from poissa.model.privacy import count_people, enough_people, safe_edges
 from poissa.training.evaluation.bins import bin_of
 from poissa.training.evaluation.events import Event, judge_event
+from poissa.training.evaluation.ratios import Ratio, RatioJudge
 from poissa.training.evaluation.rows import ScoredRows
 from poissa.training.selection.paired import Difference, PairedComparer
 
@@ -58,10 +59,21 @@ class Figures:
     pit: tuple[PitBin, ...]
     top_shares: tuple[TopShare, ...]
     thresholds: tuple[Event, ...]
+    observed_over_expected: tuple[Ratio, ...]
 
 
-def figures_of(rows: ScoredRows, cutoffs: Mapping[int, Array], seed: int) -> Figures:
-    """The figures of some rows. `cutoffs` gives each threshold's decision-curve chances."""
+def figures_of(
+    rows: ScoredRows,
+    cutoffs: Mapping[int, Array],
+    hidden: Collection[int],
+    judge: RatioJudge,
+    seed: int,
+) -> Figures:
+    """The figures of some rows.
+
+    `cutoffs` gives each threshold's decision-curve chances, and `hidden` the thresholds that get
+    no figures.
+    """
     model, baseline = rows.model, rows.baseline
     mlpd_gain = rps_gain = None
     if baseline:
@@ -69,7 +81,9 @@ def figures_of(rows: ScoredRows, cutoffs: Mapping[int, Array], seed: int) -> Fig
         mlpd_gain = comparer.compare(model.log_density - baseline.log_density)
         rps_gain = comparer.compare(baseline.rps - model.rps)
     events = (
-        judge_event(
+        Event(days)
+        if days in hidden
+        else judge_event(
             days,
             rows.y,
             rows.people,
@@ -94,6 +108,7 @@ def figures_of(rows: ScoredRows, cutoffs: Mapping[int, Array], seed: int) -> Fig
         pit=_pit_histogram(rows),
         top_shares=top_shares(model.mean_days, rows.y, rows.people),
         thresholds=tuple(events),
+        observed_over_expected=judge.ratios(rows, hidden),
     )
 
 

@@ -14,12 +14,16 @@ from poissa.model.arrays import Array
 from poissa.model.model import require_model
 from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, enough_people
+from poissa.model.summary import is_clear_gain
 from poissa.reprs import brief_repr
 from poissa.text import fold
+from poissa.training.analysis.sharing import period_column
+from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
 from poissa.training.evaluation.groups import Subgroups, group_answers, group_column, usual_columns
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
+from poissa.training.evaluation.totals import BackTest, back_test
 from poissa.training.selection.paired import Difference, PairedComparer
 
 MAX_THRESHOLDS = MAX_BREAKDOWNS = 12
@@ -44,6 +48,10 @@ class Evaluation:
     refusals: dict[str, int]  # those rows, by cause
     against: Rivalry | None
     notes: tuple[str, ...]
+    totals: tuple[BackTest, ...]  # for each column of `by`
+    training_table: bool  # whether the model was trained on just these rows
+    learned: bool | None  # from the answers, by its validation or this table; None if unknown
+    baseline_is_best: bool  # of the models without predictors; release 0.1.0 stored a simpler one
 
 
 def evaluate(
@@ -62,7 +70,8 @@ def evaluate(
         model: The model to score.
         frame: The model's predictors and its response.
         against: A rival model. Every figure is then for the rows that both accept.
-        by: Columns to break the figures down by. By default, any that hold sex or age.
+        by: Columns to break the figures down by, and to back-test total days by. By default,
+            the figures are broken down by any that hold sex or age.
         thresholds: For each k, judge the forecasts of k days or more.
         id_column: The column that names the person. By default, the model's.
         seed: Seeds the bootstrap and the randomised interval checks.
@@ -121,8 +130,47 @@ def evaluate(
         rivalry = _rivalry(rows, score(against, read[1][0].take(used), y, (), last_day)[0], seed)
     groupings = [_grouping(model, answers, column.iloc[used], rows.people) for column in columns]
     evidence = gather_evidence(rows, expected, thresholds, groupings, seed)
-    counts = int(np.sum(~known)), refusals.total(), dict(refusals.most_common())
-    return Evaluation(evidence, *counts, rivalry, tuple(notes))
+    totals = []
+    if by and 1 < last_day == model.questionnaire.response.max_days:
+        periods = np.zeros(len(y), dtype=np.intp)
+        if period := period_column(frame):
+            periods = number_people(require_column(frame, period).iloc[used])
+        for grouping, breakdown in zip(groupings, evidence.breakdowns, strict=True):
+            if not breakdown.hidden:
+                totals.append(back_test(model, answers, y, rows.people, periods, grouping))
+    if against and _is_training_table(against, *read[1]):
+        notes.append("The rival was trained on this table, so its scores are too good.")
+    seen = _is_training_table(model, *read[0])
+    best = last_day == 1 or bool(model.validation and model.validation.baseline)
+    return Evaluation(
+        evidence,
+        int(np.sum(~known)),
+        refusals.total(),
+        dict(refusals.most_common()),
+        rivalry,
+        tuple(notes),
+        tuple(totals),
+        training_table=seen,
+        learned=_learned(model, None if seen else evidence.overall.mlpd_gain, best),
+        baseline_is_best=best and bool(model.baseline),
+    )
+
+
+def _is_training_table(model: Model, answers: Answers, days: Array) -> bool:
+    rows = np.flatnonzero(answers.accepted & ~np.isnan(days))
+    table = model.questionnaire.names, answers.take(rows), days[rows]
+    # The registry's digest, which is all that release 0.1.0 kept, depends on the rows' order.
+    return model.fingerprint in (unordered_fingerprint(*table), fingerprint(*table))
+
+
+def _learned(model: Model, fresh_gain: Difference | None, baseline_is_best: bool) -> bool | None:
+    if not model.validation:
+        return None
+    if not baseline_is_best:
+        # A gain over a simpler baseline may all be due to a better-shaped distribution.
+        return None if model.validation.learned else False
+    shown_here = fresh_gain is not None and is_clear_gain(fresh_gain.mean, fresh_gain.se)
+    return model.validation.learned or shown_here
 
 
 def _checked_thresholds(thresholds: Sequence[int] | None, last_day: int) -> list[int]:

@@ -15,7 +15,7 @@ from poissa.reprs import brief_repr
 
 # Forecasts that differ only by rounding error must tie when they are ranked.
 _DECIMALS = 11
-_BEFORE_CHANCES = 5
+_BEFORE_CHANCES = 6
 
 
 @brief_repr
@@ -23,7 +23,7 @@ _BEFORE_CHANCES = 5
 class RowScores:
     """One model's scores. They describe individuals, so they never leave this package."""
 
-    table: Array  # (5 + thresholds, n), in the order of the properties
+    table: Array  # (6 + thresholds, n), in the order of the properties
 
     @property
     def log_density(self) -> Array:
@@ -38,9 +38,13 @@ class RowScores:
         return np.asarray(self.table[2])
 
     @property
+    def variance(self) -> Array:
+        return np.asarray(self.table[3])
+
+    @property
     def cdf_step(self) -> Array:
         """(2, n) P(Y < y) and P(Y ≤ y)."""
-        return self.table[3:_BEFORE_CHANCES]
+        return self.table[4:_BEFORE_CHANCES]
 
     @property
     def chances(self) -> Array:
@@ -96,11 +100,13 @@ def score(
             pmf = capped(pmf, np.full(len(pmf), last_day))[:, : last_day + 1]
         expected += pmf.sum(axis=0)
         log_density, mean = log_score(pmf, observed), pmf @ days
+        variance = np.maximum(pmf @ days**2 - mean**2, 0)
         cdf = np.cumsum(pmf, axis=1, out=pmf)
         through = cdf[np.arange(len(rows)), observed]
         below = np.where(observed > 0, cdf[np.arange(len(rows)), observed - 1], 0)
         chances = np.clip(1 - cdf[:, before].T, 0, 1).round(_DECIMALS)
         cdf -= days >= observed[:, None]
         rps = row_dots(cdf, cdf)  # Σ (F(k) − 1[y ≤ k])², in days (Epstein 1969)
-        table[:, rows] = [log_density, mean.round(_DECIMALS), rps, below, through, *chances]
+        mean = mean.round(_DECIMALS)
+        table[:, rows] = [log_density, mean, rps, variance, below, through, *chances]
     return RowScores(table), expected

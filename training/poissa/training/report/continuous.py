@@ -6,9 +6,9 @@ import numpy as np
 
 from poissa.model.response_kinds import MEASUREMENT
 from poissa.training.report import data, effects, estimates, models, stages
-from poissa.training.report.blocks import Field, Section, Table
+from poissa.training.report.blocks import Alert, Field, Section, Table
 from poissa.training.report.subject import Subject
-from poissa.training.report.wording import signed, with_error
+from poissa.training.report.wording import BASELINE, NOT_LEARNED, signed, with_error
 
 _LEVELS = (0.5, 0.9, 0.99)
 
@@ -19,11 +19,11 @@ def _in_brief(subject: Subject) -> Section:
     gain = with_error(validation.cv_mlpd - validation.baseline_mlpd, validation.gain_se)
     score = (
         f"The chosen model is {model.name}. By {subject.method}, its mean log predictive density "
-        f"(MLPD) is {signed(validation.cv_mlpd)}, a gain of {gain} over a Gaussian with no "
-        "predictors. An MLPD depends on the response's units; a gain does not."
+        f"(MLPD) is {signed(validation.cv_mlpd)}, a gain of {gain} over {BASELINE}. "
+        "An MLPD depends on the response's units; a gain does not."
     )
     use = "A model of a continuous response is for analysis. It is not registered or served."
-    return Section("In brief", [score, use])
+    return Section("In brief", [*([] if subject.learned else [Alert(NOT_LEARNED)]), score, use])
 
 
 def _coverage(subject: Subject) -> Section:

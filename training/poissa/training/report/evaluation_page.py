@@ -6,9 +6,15 @@ from poissa.errors import require_type
 from poissa.training.evaluation import Evaluation
 from poissa.training.report import evidence_sections as sections
 from poissa.training.report import evidence_tables as tables
-from poissa.training.report.blocks import Bullets, Section, Table
+from poissa.training.report import misses
+from poissa.training.report.blocks import Alert, Bullets, Section, Table
 from poissa.training.report.page import write_page
-from poissa.training.report.wording import count, verdict
+from poissa.training.report.wording import NOT_LEARNED, count, verdict
+
+TRAINING_TABLE = (
+    "This is the table that the model was trained on, so these figures are too good. Evaluate it "
+    "on new rows, or read the held-out figures in its training report."
+)
 
 
 def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: str = "") -> Path:
@@ -30,11 +36,18 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
     left_out = (found.no_response, "for having no response"), (found.refused, "as refused")
     notes = [f"Rows left out {why}: {count(rows)}." for rows, why in left_out if rows]
     source = "The figures are honest only if the model was not trained on these rows."
+    brief = [
+        *map(Alert, first_warnings(found)),
+        *sections.headline(evidence, found.baseline_is_best),
+        *map(misses.totals_sentence, found.totals),
+        Bullets([*notes, *found.notes]),
+    ]
     parts = [
-        Section("In brief", [*sections.headline(evidence), Bullets([*notes, *found.notes])]),
+        Section("In brief", brief),
         Section("Against the rival", _rivalry(found, name, rival)),
         sections.quality_section(evidence, source),
         sections.groups_section(evidence),
+        Section("Did the groups' totals hold?", _totals(found)),
     ]
     path = Path(folder, "evaluation.html")
     return write_page(path, "Evaluation of forecasts", _scope(found, name), parts)
@@ -42,20 +55,35 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
 
 def summary_blocks(found: Evaluation, name: str, rival: str = "") -> list[str | Table]:
     evidence, overall = found.evidence, found.evidence.overall
-    return [
+    blocks: list[str | Table] = [
+        *first_warnings(found),
         _scope(found, name),
-        *sections.baseline_verdict(evidence),
+        *misses.miss_sentences(evidence),
+        *sections.baseline_verdict(evidence, found.baseline_is_best),
+        *misses.no_miss_sentences(evidence),
+        *map(misses.totals_sentence, found.totals),
         "",
         tables.baseline_table(overall),
+        misses.ratio_table(evidence),
         tables.threshold_table(overall),
         *([tables.coverage_table(overall)] if evidence.last_day > 1 else []),
         tables.top_share_table(evidence),
-        *(
-            sections.hidden_note(each) if each.hidden else tables.group_table(each, evidence)
-            for each in evidence.breakdowns
-        ),
-        *_rivalry(found, name, rival),
     ]
+    for each in evidence.breakdowns:
+        blocks += (
+            [sections.hidden_note(each)] if each.hidden else sections.group_tables(each, evidence)
+        )
+    return [*blocks, *_totals(found), *_rivalry(found, name, rival)]
+
+
+def first_warnings(found: Evaluation) -> list[str]:
+    """What a reader must know before any figure."""
+    warnings = [NOT_LEARNED] if found.learned is False else []
+    return [*warnings, TRAINING_TABLE] if found.training_table else warnings
+
+
+def _totals(found: Evaluation) -> list[Table]:
+    return [misses.totals_table(test) for test in found.totals if test.groups]
 
 
 def _scope(found: Evaluation, name: str) -> str:

@@ -4,9 +4,10 @@ import math
 from dataclasses import astuple
 
 from poissa.training.evaluation.evidence import Breakdown, Evidence
-from poissa.training.report import charts
+from poissa.training.report import charts, misses
 from poissa.training.report import evidence_tables as tables
 from poissa.training.report.blocks import (
+    Alert,
     Block,
     Field,
     Figure,
@@ -16,17 +17,18 @@ from poissa.training.report.blocks import (
     Table,
     Tiles,
 )
-from poissa.training.report.wording import event_name, signed, verdict
+from poissa.training.report.wording import BASELINE, event_name, signed, verdict
 
 _PLOTTED_GROUPS = 6
 
 
-def headline(evidence: Evidence) -> list[Block]:
+def headline(evidence: Evidence, baseline_is_best: bool = True) -> list[Block]:
+    """Any clear misses, the main figures, and the verdict on the gain."""
     overall, tiles = evidence.overall, list[tuple[str, str]]()
-    if overall.mlpd_gain:
+    if overall.mlpd_gain and baseline_is_best:
         # exp(gain) is the ratio of the geometric mean probabilities of what happened.
         ratio = signed(math.expm1(min(overall.mlpd_gain.mean, 10)), ".1%")
-        label = "probability given to what happened, against the baseline"
+        label = f"probability given to what happened, against {BASELINE}"
         tiles.append((ratio if ratio.startswith("−") else f"+{ratio}", label))
     for event in [event for event in overall.thresholds if event.calibration][:2]:
         tiles.append((f"{event.auc:.2f}", f"AUC for {event_name(event.days).lower()}"))
@@ -37,21 +39,29 @@ def headline(evidence: Evidence) -> list[Block]:
     if evidence.last_day > 1:
         held = next(each.randomised for each in overall.coverage if each.level == 0.9)
         tiles.append((f"{held:.0%}", "of outcomes fell inside their 90% interval"))
-    return [Tiles(tiles), *baseline_verdict(evidence)]
+    return [
+        *map(Alert, misses.miss_sentences(evidence)),
+        Tiles(tiles),
+        *baseline_verdict(evidence, baseline_is_best),
+        *misses.no_miss_sentences(evidence),
+    ]
 
 
-def baseline_verdict(evidence: Evidence) -> list[str]:
-    gain = evidence.overall.mlpd_gain
-    return (
-        [verdict(gain, "The model", "the baseline (a textbook distribution, with no answers)")]
-        if gain
-        else []
-    )
+def baseline_verdict(evidence: Evidence, baseline_is_best: bool) -> list[str]:
+    if not (gain := evidence.overall.mlpd_gain):
+        return []
+    if baseline_is_best:
+        return [verdict(gain, "The model", f"the baseline, {BASELINE}")]
+    return [
+        "This model was stored with a negative binomial as its baseline. A gain over that may "
+        "come from a better-shaped distribution and not from the answers; train again to tell.",
+        verdict(gain, "The model", "that negative binomial"),
+    ]
 
 
 def quality_section(evidence: Evidence, source: str) -> Section:
     overall = evidence.overall
-    blocks: list[Block] = [source, tables.baseline_table(overall)]
+    blocks: list[Block] = [source, tables.baseline_table(overall), misses.ratio_table(evidence)]
     if evidence.last_day > 1:
         blocks += _spread(evidence)
     blocks += [Heading("Who will be absent?"), tables.threshold_table(overall)]
@@ -104,13 +114,19 @@ def groups_section(evidence: Evidence) -> Section:
         if breakdown.hidden:
             blocks.append(hidden_note(breakdown))
         else:
-            blocks += [tables.group_table(breakdown, evidence), *_group_plots(breakdown)]
+            blocks += [*group_tables(breakdown, evidence), *_group_plots(breakdown)]
+    if any(breakdown.groups for breakdown in evidence.breakdowns):
+        blocks.append(misses.ratio_file(evidence))
     introduction = (
         "A model can do well overall and badly for one group. Compare observed with forecast, "
         "and read gains beside their standard errors: small groups are noisy. Groups of fewer "
         "than 10 people are merged with others, and a dash means too few people for that figure."
     )
     return Section("Does it work for every group?", [introduction, *blocks] if blocks else [])
+
+
+def group_tables(breakdown: Breakdown, evidence: Evidence) -> list[Table]:
+    return [tables.group_table(breakdown, evidence), misses.group_ratio_table(breakdown)]
 
 
 def hidden_note(breakdown: Breakdown) -> str:

@@ -1,17 +1,23 @@
 """The sections in words: the summary, the caveats and the model card."""
 
-import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 
 from poissa.model.questionnaire import Questionnaire
+from poissa.model.team_sharing import Sharing
 from poissa.training.evaluation.figures import Figures
 from poissa.training.report.blocks import Alert, Block, Bullets, Facts, Section
 from poissa.training.report.effects import change_name
 from poissa.training.report.evidence_sections import headline
 from poissa.training.report.subject import Subject
-from poissa.training.report.wording import event_name, listed, signed, with_error
-from poissa.training.selection.leaderboard import Standing
+from poissa.training.report.wording import (
+    BASELINE,
+    NOT_LEARNED,
+    event_name,
+    listed,
+    signed,
+    with_error,
+)
 
 _SMALL_STUDY, _SHOWN_LEAKS, _SHOWN_FINDINGS = 1000, 10, 5
 _FINDINGS = {
@@ -23,12 +29,8 @@ _FINDINGS = {
 
 def in_brief(subject: Subject) -> Section:
     explanation = subject.training.explanation
-    blocks: list[Block] = [*map(Alert, subject.leaks[:_SHOWN_LEAKS]), *headline(subject.evidence)]
-    if (plain := _best_without_answers(subject)) and plain.gain > 0 and plain.behind_se > 0:
-        blocks.append(
-            f"A better-shaped distribution gains {signed(plain.gain)} with no answers at all. "
-            f"On top of that, the answers add {with_error(plain.behind, plain.behind_se)}."
-        )
+    warnings = [*([] if subject.learned else [NOT_LEARNED]), *subject.leaks[:_SHOWN_LEAKS]]
+    blocks: list[Block] = [*map(Alert, warnings), *headline(subject.evidence)]
     found = [step.comparison for step in explanation.variables.selected[:_SHOWN_FINDINGS]]
     if found:
         findings = [
@@ -39,11 +41,6 @@ def in_brief(subject: Subject) -> Section:
     elif subject.training.data.questionnaire.questions:
         blocks.append("No single answer's association with absence is sure enough to single out.")
     return Section("In brief", blocks)
-
-
-def _best_without_answers(subject: Subject) -> Standing | None:
-    sound = (each for each in subject.training.leaderboard if each.status == "ok")
-    return next((each for each in sound if re.fullmatch(r"[\w-]+/none", each.name)), None)
 
 
 def caveats(subject: Subject) -> Section:
@@ -64,9 +61,8 @@ def _findings(subject: Subject) -> list[str]:
     overall, items = subject.evidence.overall, []
     if subject.leaks:
         items.append("A likely leak was found. If it is one, every figure here is too good.")
-    plain = _best_without_answers(subject)
-    if plain and plain.p_chosen_better < 0.95:
-        items.append("The model is not clearly better than ignoring the answers altogether.")
+    if subject.evidence.misses:
+        items.append("Some forecasts are clearly too high or too low; the summary says where.")
     if subject.people < _SMALL_STUDY:
         items.append(
             f"With {subject.people:,} people, only strong associations can be found. One that is "
@@ -94,15 +90,15 @@ def model_card(subject: Subject) -> Section:
     model, fitting = training.model, training.study.fitting
     score = f"MLPD {signed(overall.mlpd)} by {subject.method}."
     if overall.mlpd_gain:
-        score += (
-            f" Gain over the baseline {with_error(overall.mlpd_gain.mean, overall.mlpd_gain.se)}."
-        )
+        gain = with_error(overall.mlpd_gain.mean, overall.mlpd_gain.se)
+        score += f" Gain over {BASELINE}: {gain}."
     facts = [
         ("Model", model.name),
         ("Forecasts", _response(model.questionnaire)),
         ("Asks for", listed(model.questionnaire.names, 60) or "Nothing."),
         ("Trained on", f"{len(training.data):,} rows of {subject.people:,} people."),
         ("Performance", score),
+        *([("Team totals", _sharing(model.sharing))] if subject.evidence.last_day > 1 else []),
         (
             "Meant for",
             "Occupational-health staff who plan services and offer voluntary support, with a "
@@ -123,6 +119,17 @@ def model_card(subject: Subject) -> Section:
         ("Made", f"{datetime.now(UTC):%Y-%m-%d}, by poissa {version('poissa')}."),
     ]
     return Section("Model card", [Facts(facts)])
+
+
+def _sharing(sharing: Sharing) -> str:
+    team, year = (
+        f"learned from {column}" if column else "the default"
+        for column in (sharing.team_column, sharing.year_column)
+    )
+    return (
+        f"Their intervals let a team's days differ from what its answers suggest by an sd of "
+        f"{sharing.team_sd:.0%} ({team}), and a year's by {sharing.year_sd:.0%} ({year})."
+    )
 
 
 def _response(questionnaire: Questionnaire) -> str:

@@ -25,6 +25,11 @@ class Subject:
         return held_out_evidence(self.training.held_out, self.training.study.seed)
 
     @property
+    def learned(self) -> bool:
+        validation = self.training.model.validation
+        return validation is None or validation.learned
+
+    @property
     def method(self) -> str:
         validation = self.training.model.validation
         return validation.method if validation else "validation"

@@ -18,14 +18,15 @@ from poissa.training.report import (
 from poissa.training.report.blocks import Section
 from poissa.training.report.page import write_page
 from poissa.training.report.subject import Subject
+from poissa.training.report.wording import BASELINE
 from poissa.training.result import Training
 
 
 def _quality(subject: Subject) -> Section:
     source = (
         f"These figures come from {subject.method} ({subject.evidence.overall.rows:,} rows). Each "
-        "row was forecast by a model that was chosen and fitted without it. The baseline is the "
-        "same for everyone, whatever their answers."
+        "row was forecast by a model that was chosen and fitted without it. The baseline is "
+        f"{BASELINE}: its forecast is the same whatever the answers."
     )
     return evidence_sections.quality_section(subject.evidence, source)
 

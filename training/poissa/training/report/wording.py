@@ -8,6 +8,11 @@ from poissa.training.evaluation.evidence import DayBin
 from poissa.training.selection.paired import Difference
 
 FEW = f"fewer than {MIN_PEOPLE}"
+BASELINE = "the best model without predictors"
+NOT_LEARNED = (
+    "The model did not learn from the answers: on rows that it had not seen, it forecast no "
+    "better than a model without predictors, or not clearly so. Do not use it to rank people."
+)
 # In the order of their panels.
 OUTCOME_TITLES = {
     "any": "Chance of any absence",
