@@ -189,3 +189,14 @@ def test_ten_draws_of_the_hyperparameters_forecast_as_a_grid_over_them_does():
     # Five independent draws would miss the mean by 0.45 sd.
     assert np.sqrt(np.mean((np.mean(draws, axis=1) - mean) ** 2)) < 0.6 * sd
     assert np.std(draws) == pytest.approx(sd, rel=0.3)
+
+
+def test_the_slope_of_a_warped_input_is_per_doubling():
+    rng = np.random.default_rng(0)
+    history = rng.lognormal(1, 1.3, 600).round()
+    frame = pd.DataFrame({"history": history, "days": rng.poisson(1 + history**0.5)})
+    model = fit(frame, response="days", model="poisson/linear")
+    (slope,) = (e for e in model.estimates if e.name.startswith("history"))
+    assert slope.name.startswith("history: per doubling, well above ")
+    low, high = model.predict(pd.DataFrame({"history": [20, 40]})).mean_days
+    assert np.exp(slope.mean) == pytest.approx(high / low, rel=0.01)

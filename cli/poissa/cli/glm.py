@@ -110,7 +110,15 @@ def _as_json(table: "GlmTable") -> dict[str, Any]:
 
     def full(fit: "GlmFit") -> dict[str, Any]:
         coefficients = [
-            {"part": c.part, "term": c.term.label, "estimate": c.estimate, "se": c.se}
+            {
+                "part": c.part,
+                "term": c.term.label,
+                "estimate": c.estimate,
+                "se": c.se,
+                "pooled_se": c.pooled_se,
+                "robust_se": c.robust_se,
+                "df": c.df,
+            }
             for c in fit.shown
         ]
         return brief(fit) | {"coefficients": coefficients}

@@ -57,9 +57,10 @@ def test_the_best_model_and_its_intervals(biochemists):
     assert best.aic == pytest.approx(3125.98177, abs=1e-3)
     assert best.log_dispersion_se == pytest.approx(0.135469437, rel=1e-3)
     row = best.ratios().set_index(["part", "term"]).loc["count", "fem: Women vs Men"]
-    expected = np.exp(-0.195506806 + 0.0755925558 * np.array([0, -0.9945, 0.9945, -1.96, 1.96]))
-    found = row[["ratio", "low68", "high68", "low95", "high95"]].tolist()
-    assert found == pytest.approx(expected, rel=1e-4)
+    assert row.ratio == pytest.approx(np.exp(-0.195506806), rel=1e-4)
+    # Never narrower than R's Wald interval.
+    low, high = np.exp(-0.195506806 + 0.0755925558 * np.array([-1.96, 1.96]))
+    assert row.low95 < low < row.low68 < row.high68 < high < row.high95
 
 
 def test_exposure():

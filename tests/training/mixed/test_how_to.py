@@ -54,9 +54,17 @@ def test_coefficient_priors_compete(tmp_path):
     assert "Coefficients" in report(tmp_path)
 
 
+def test_two_groups_of_days_give_the_ratio_of_means(capsys):
+    run_how_to("two-groups.md", "Days of absence")
+    means = pd.read_csv("days.csv").groupby("group")["days"].mean()
+    ratio, low, high = map(float, capsys.readouterr().out.split())
+    assert ratio == pytest.approx(means["coached"] / means["control"], abs=0.005)
+    assert low < 0.5 < high < 1
+
+
 def test_two_groups_give_students_interval(capsys):
     pytest.importorskip("nutpie")
-    run_how_to("two-groups.md")
+    run_how_to("two-groups.md", "A measurement: the Bayesian t-test")
     groups = pd.read_csv("trial.csv").groupby("group")["score"]
     result = stats.ttest_ind(groups.get_group("coached"), groups.get_group("control"))
     printed = np.array(capsys.readouterr().out.split(), dtype=float)

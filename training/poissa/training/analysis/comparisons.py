@@ -5,19 +5,22 @@ so the cost does not grow with the table.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poissa.model import Model
 from poissa.model.arrays import Array, blocks, row_dots
+from poissa.model.batch import Batch
 from poissa.model.privacy import coarsen
 from poissa.model.summary import Comparison
 from poissa.training.analysis.draws import OutcomeDraws, inputs_with
 from poissa.training.data.dataset import Dataset
+from poissa.training.fitting.estimates.inflation import widened
 from poissa.training.study.schema import MAX_LEVELS
 
 _ORIGINS, _PARTNERS, _CLASSES = 250, 2000, 8
+_INFLATION_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class ComparisonDraws:
 
 
 def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> ComparisonDraws:
-    sampler = OutcomeDraws(model, seed)
+    sampler = OutcomeDraws(_widened(model, data, seed), seed)
     codes = model.encoding.known_codes(data.answers.codes[_sample_rows(data, seed)])
     x, precision = model.encoding.impute(codes), model.encoding.precision
     pulled = x @ precision
@@ -61,6 +64,19 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
                 summaries.append(Comparison(question.name, level, outcome, *figures))
                 draws.append(sample)
     return ComparisonDraws(tuple(summaries), np.array(draws))
+
+
+def _widened(model: Model, data: Dataset, seed: int) -> Model:
+    """The model with as much doubt as its rows call for, unless it has random effects."""
+    if not model.kind.served or data.dependence:
+        return model
+    data = data.sample(_INFLATION_ROWS, np.random.default_rng(seed))
+    members = Batch(model.questionnaire, model.encoding, data.answers).members(model.components)
+    components = (
+        widened(component, data.y, member.latents, data.people)
+        for component, member in zip(model.components, members, strict=True)
+    )
+    return replace(model, components=tuple(components))
 
 
 def _sample_rows(data: Dataset, seed: int) -> Array:

@@ -36,7 +36,7 @@ def with_dependence(data: Dataset, frame: pd.DataFrame, study: Study) -> Dataset
     groupings, questions, unused = [], list(schema.questions), list(schema.unused)
     for key, settings in study.random.items():
         name = str(require_column(frame, key).name)
-        groups, answers = _read_groups(frame, name, data.people, study)
+        groups, answers = read_groups(frame, name, data.people, study)
         if len(answers.keys) < 2:
             raise InputError(f"random.{name}: a random effect needs at least two groups")
         question = None
@@ -70,7 +70,7 @@ def _missing_codes(name: str, study: Study) -> tuple[str, ...]:
     return tuple(level_key(code) for code in study.column(name).missing)
 
 
-def _read_groups(
+def read_groups(
     frame: pd.DataFrame, name: str, people: Array, study: Study
 ) -> tuple[Array, AnswerCounts]:
     """A person whose group is not given is a group of their own."""
@@ -136,7 +136,7 @@ def _read_places(
     coordinates = np.column_stack([_coordinate(frame, name) for name in settings.coordinates])
     series = np.zeros(len(frame), dtype=np.intp)
     if settings.within:
-        series = _read_groups(frame, settings.within, people, study)[0]
+        series = read_groups(frame, settings.within, people, study)[0]
     if len(np.unique(np.column_stack([series, coordinates]), axis=0)) == len(np.unique(series)):
         raise InputError("errors.coordinates: the rows that may be correlated all have the same")
     return Places(settings, coordinates, series)

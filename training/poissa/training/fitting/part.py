@@ -17,6 +17,7 @@ from poissa.model.terms import Process
 from poissa.reprs import brief_repr
 from poissa.training.data.design import Design
 from poissa.training.fitting.estimates.coefficients import coefficient_estimates, group_estimates
+from poissa.training.fitting.estimates.inflation import widened
 from poissa.training.fitting.estimates.parameters import parameter_estimates, sample_estimates
 from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
 from poissa.training.inference.integrate import sample_hyperparameters
@@ -120,12 +121,19 @@ def fit_part(
                 target, state, mode.covariance, HYPERPARAMETER_DRAWS, rng
             )
         draws = tuple(_component(target, each, prior, map(ready, later)) for each in states)
+    reported = draws
+    if estimates and design.data.kind.served and not (dependent or sampled):
+        people = design.data.people[first.positions]
+        reported = tuple(
+            widened(draw, first.y, draw.latents(first.x).shifted(first.offset), people)
+            for draw in draws
+        )
     return PartFit(
         draws,
         first.positions,
         Latents(*state.posterior.cavities()),
         state.posterior.log_evidence,
-        _estimates(part.label, design, mode, draws, sample) if estimates else None,
+        _estimates(part.label, design, mode, reported, sample) if estimates else None,
     )
 
 

@@ -8,7 +8,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from poissa.errors import InputError, require_frame
-from poissa.model.privacy import MIN_PEOPLE, count_people
+from poissa.model.privacy import MIN_PEOPLE
+from poissa.training.data.dependence_columns import without_group_columns
+from poissa.training.glm.clusters import read_clusters
 from poissa.training.glm.fitter import GlmFitter
 from poissa.training.glm.matrix import ModelMatrix, model_matrix
 from poissa.training.glm.results import INTERCEPT, Finding, GlmFit, GlmTable
@@ -48,16 +50,18 @@ def fit_glms(
     if not families or not set(families) <= set(_OFFERED):
         raise InputError(f"family: choose from {', '.join(_OFFERED)}")
     study = study_from(study, **settings)
-    study.refuse("glm", "random", "errors", *filter(settings.__contains__, _OF_TRAINING))
+    study.refuse("glm", "errors", *filter(settings.__contains__, _OF_TRAINING))
     idle = [key for key in study.model_dump(exclude_defaults=True) if key in _OF_TRAINING]
     notes = [f"The study's {', '.join(idle)} apply to train, and not here."] if idle else []
-    matrix = model_matrix(frame, study)
+    matrix = model_matrix(frame, without_group_columns(study))
+    if clusters := read_clusters(frame, matrix, study):
+        notes.append(f"Intervals are clustered by {' and '.join(clusters)}.")
     fits: list[GlmFit] = []
     # Trial steps may overflow; the climb rejects them. Threads only slow matrices this narrow.
     with np.errstate(all="ignore"), threadpool_limits(1):
         for groups, predictors in _predictor_sets(matrix, study):
             chosen = np.array([term.predictor in predictors for term in matrix.terms], dtype=bool)
-            fits += map(GlmFitter(matrix, chosen, groups).fit, families)
+            fits += map(GlmFitter(matrix, chosen, groups, [*clusters.values()]).fit, families)
     best = _choose(fits)
     return GlmTable(
         response=matrix.response,
@@ -104,8 +108,6 @@ def _is_readable(fit: GlmFit) -> bool:
 def _notes(matrix: ModelMatrix, fits: list[GlmFit], best: GlmFit | None) -> list[str]:
     notes = []
     families = {fit.family for fit in fits}
-    if count_people(matrix.people) < len(matrix.y):
-        notes.append("Some people have several rows, so the intervals are likely too narrow.")
     if matrix.log_exposure is not None and families - {"poisson", "negbin"}:
         notes.append("Exposure is a log offset on the count parts; the zero parts do not use it.")
     if "bernoulli" in families and len(families) > 1:

@@ -8,6 +8,7 @@ from poissa.model.arrays import Array
 from poissa.model.families.inflated import ZeroInflated
 from poissa.training.glm.basis import OrthonormalBasis
 from poissa.training.glm.results import Finding, PartName, Problem
+from poissa.training.glm.sandwich import overdispersion, sandwich
 from poissa.training.glm.search import Search
 from poissa.training.inference.maximum_likelihood import LogLikelihood, Point
 
@@ -22,7 +23,10 @@ class GlmPartFit:
     loglik: float
     theta: Array  # the best point, in the basis
     estimates: Array  # (L, p) in original units
-    errors: Array  # (L, p)
+    errors: Array  # (L, p) by the model
+    pooled_errors: Array  # (L, p) those, scaled by the overdispersion and any effect of clustering
+    robust_errors: Array  # (L, p) by the sandwich
+    degrees: Array  # (L, p) of freedom of the robust errors
     log_dispersion: tuple[float, float] | None  # the estimate and its standard error
     problems: tuple[Problem, ...]
 
@@ -33,8 +37,9 @@ def diagnose(
     found: Search,
     parts: list[PartName],
     predictors: list[str],
+    clusters: list[Array],
 ) -> GlmPartFit:
-    """`parts` names the latents, and `predictors` the model matrix's columns."""
+    """`parts` names the latents, `predictors` the matrix's columns; `clusters` label the rows."""
     point, split = found.best.point, objective.weight_count
     values, vectors = point.curvature
     flat = _flat_directions(objective, point)
@@ -72,8 +77,22 @@ def diagnose(
     unknown[:, 0] |= basis.collinear.any()
     estimates = objective.weights(point.theta) @ basis.to_original.T
     errors = np.linalg.norm(original(root), axis=-1)
-    estimates[unknown] = errors[unknown] = np.nan
-    return GlmPartFit(point.loglik, point.theta, estimates, errors, log_dispersion, tuple(problems))
+    contrasts = original(np.eye(len(point.theta))).reshape(errors.size, -1)
+    robust = sandwich(objective, point.theta, root, contrasts, clusters)
+    pooled = errors * np.sqrt(overdispersion(objective, point.theta))[:, None]
+    if clusters:
+        unclustered = sandwich(objective, point.theta, root, contrasts, []).errors
+        pooled *= np.fmax(robust.errors / unclustered, 1).reshape(errors.shape)
+    figures = (
+        estimates,
+        errors,
+        pooled,
+        robust.errors.reshape(errors.shape),
+        robust.degrees.reshape(errors.shape),
+    )
+    for figure in figures:
+        figure[unknown] = np.nan
+    return GlmPartFit(point.loglik, point.theta, *figures, log_dispersion, tuple(problems))
 
 
 _DISPERSION_INFINITE = Problem(

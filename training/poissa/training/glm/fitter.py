@@ -24,8 +24,15 @@ from poissa.training.inference.maximum_likelihood import LogLikelihood
 
 
 class GlmFitter:
-    def __init__(self, matrix: ModelMatrix, chosen: Array, groups: tuple[str, ...] | None) -> None:
-        """`chosen` masks the matrix's columns."""
+    def __init__(
+        self,
+        matrix: ModelMatrix,
+        chosen: Array,
+        groups: tuple[str, ...] | None,
+        clusters: list[Array],
+    ) -> None:
+        """`chosen` masks the matrix's columns; each of `clusters` labels rows that go together."""
+        self._clusters = clusters
         self._matrix, self._groups = matrix, groups
         self._x = matrix.x if chosen.all() else matrix.x[chosen]
         terms = [term for term, used in zip(matrix.terms, chosen, strict=True) if used]
@@ -41,12 +48,16 @@ class GlmFitter:
         loglik, parameters = sum(fit.loglik for fit in fits), sum(len(fit.theta) for fit in fits)
         problems = tuple(problem for fit in fits for problem in fit.problems)
         coefficients = [
-            Coefficient(label, term, float(estimate), float(se))
+            Coefficient(label, term, *figures)
             for part, fit in zip(parts, fits, strict=True)
-            for label, estimates, errors in zip(
-                _names(part), fit.estimates, fit.errors, strict=True
+            for label, table in zip(
+                _names(part),
+                np.dstack(
+                    [fit.estimates, fit.errors, fit.pooled_errors, fit.robust_errors, fit.degrees]
+                ),
+                strict=True,
             )
-            for term, estimate, se in zip(self._terms, estimates, errors, strict=True)
+            for term, figures in zip(self._terms, table.tolist(), strict=True)
         ]
         log_dispersion = fits[-1].log_dispersion
         return GlmFit(
@@ -76,7 +87,9 @@ class GlmFitter:
             offset[names.index("count")] = self._matrix.log_exposure[part.rows]
         objective = LogLikelihood(part.likelihood, part.y, basis.columns, offset)
         found = search(objective, self._hints(part, basis))
-        return diagnose(objective, basis, found, names, [term.predictor for term in self._terms])
+        predictors = [term.predictor for term in self._terms]
+        clusters = [labels[part.rows] for labels in self._clusters]
+        return diagnose(objective, basis, found, names, predictors, clusters)
 
     def _hints(self, part: Part, basis: OrthonormalBasis) -> list[Array]:
         """An inflated model starts from its two relatives: the hurdle and the plain count."""
@@ -105,6 +118,9 @@ class GlmFitter:
         return GlmPartFit(
             np.nan,
             np.full(unknown.size + dispersions, np.nan),
+            unknown,
+            unknown,
+            unknown,
             unknown,
             unknown,
             (np.nan, np.nan) if dispersions else None,

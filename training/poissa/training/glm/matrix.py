@@ -40,6 +40,7 @@ class ModelMatrix:
     x: Array  # (columns, n), without the intercept
     log_exposure: Array | None  # (n,)
     people: Array  # (n,)
+    positions: Array  # (n,) in the table
     terms: tuple[GlmTerm, ...]
     groups: dict[str, str]  # of every predictor, "" for none
     notes: tuple[str, ...]
@@ -91,6 +92,7 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
         np.array(columns, dtype=float).reshape(len(terms), len(data)),
         None if exposure is None else np.log(exposure),
         data.people,
+        data.positions,
         tuple(terms),
         {question.name: question.group for question, _ in answered},
         tuple(notes),

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from poissa.reprs import brief_repr
 
@@ -61,7 +61,21 @@ class Coefficient:
     part: PartName
     term: GlmTerm
     estimate: float
-    se: float
+    se: float  # by the model, as R reports it; too small if the family is wrong
+    pooled_se: float  # that, scaled by the overdispersion of all rows and any effect of clustering
+    robust_se: float  # by the sandwich
+    df: float  # the degrees of freedom of `robust_se`
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The sandwich's t interval, or that of the pooled error where that is wider.
+
+        A small group that happens to hold no long absence makes the sandwich too narrow.
+        """
+        upper = (1 + level) / 2
+        reach = float(
+            np.maximum(stdtrit(self.df, upper) * self.robust_se, ndtri(upper) * self.pooled_se)
+        )
+        return self.estimate - reach, self.estimate + reach
 
 
 @brief_repr
@@ -92,19 +106,17 @@ class GlmFit:
         return [c for c in self.coefficients if not c.term.rare]
 
     def ratios(self) -> pd.DataFrame:
-        """Mean ratios for the count part and odds ratios for a zero part, with Wald intervals."""
+        """Mean ratios for the count part and odds ratios for a zero part, with intervals."""
         slopes = [c for c in self.shown if c.term.predictor != INTERCEPT]
-        estimate, se = np.array([c.estimate for c in slopes]), np.array([c.se for c in slopes])
         table = pd.DataFrame(
             [(c.part, _MEASURES[c.part], c.term.label) for c in slopes],
             columns=["part", "measure", "term"],
         )
         with np.errstate(over="ignore"):
-            table["ratio"] = np.exp(estimate)
+            table["ratio"] = np.exp([c.estimate for c in slopes])
             for percent in (68, 95):
-                reach = ndtri(0.5 + percent / 200) * se
-                table[f"low{percent}"] = np.exp(estimate - reach)
-                table[f"high{percent}"] = np.exp(estimate + reach)
+                limits = np.exp([c.interval(percent / 100) for c in slopes]).reshape(-1, 2)
+                table[f"low{percent}"], table[f"high{percent}"] = limits.T
         return table
 
 

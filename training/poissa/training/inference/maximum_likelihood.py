@@ -56,10 +56,10 @@ class LogLikelihood:
         return np.asarray(self.weights(theta) @ self.columns + self.offset)
 
     def loglik(self, theta: Array) -> float:
-        return float(self._likelihood(theta).log_density(self.y, self.latents(theta)).sum())
+        return float(self.likelihood_at(theta).log_density(self.y, self.latents(theta)).sum())
 
     def point(self, theta: Array) -> Point:
-        likelihood, f = self._likelihood(theta), self.latents(theta)
+        likelihood, f = self.likelihood_at(theta), self.latents(theta)
         count, rank, split = len(f), len(self.columns), self.weight_count
         spans = [slice(a * rank, (a + 1) * rank) for a in range(count)]
         loglik, gradient, upper = 0.0, np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
@@ -82,7 +82,7 @@ class LogLikelihood:
     def _largest_count(self) -> int:
         return int(self.y.max())
 
-    def _likelihood(self, theta: Array) -> Likelihood:
+    def likelihood_at(self, theta: Array) -> Likelihood:
         logs = np.clip(theta[self.weight_count :], -_LOG_PARAMETER_LIMIT, _LOG_PARAMETER_LIMIT)
         values = dict(zip(self.likelihood.parameters, np.exp(logs).tolist(), strict=True))
         return self.likelihood.with_parameters(values)

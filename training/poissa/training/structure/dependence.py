@@ -116,7 +116,10 @@ def _random_effect(
         columns=groups * count + np.arange(count)[:, None],
         values=np.vstack([np.ones(len(x)), (x[:, inputs] + shifts).T]),
         blocks=(np.arange(len(kept) * count).reshape(-1, count),),
-        slope_names=tuple(questions[slope].name for slope in grouping.slopes),
+        slope_names=tuple(
+            f"asinh({questions[slope].name} / {knee:g})" if knee else questions[slope].name
+            for slope, knee in zip(grouping.slopes, encoding.knee[inputs], strict=True)
+        ),
         slope_inputs=inputs,
         slope_shifts=shifts,
         group_input=int(np.argmax(encoding.question == grouping.question)) if named else NO_INPUT,

@@ -57,9 +57,14 @@ def answer_changes(model: Model, reference: Array) -> list[tuple[str, Array, flo
             ]
         else:
             column = np.argmax(encoding.question == index)
-            step = float(encoding.scale[column] * (encoding.knee[column] or 1.0)) / 10
-            label = "per step" if question.levels else "per unit"
-            moves.append((index, label, question.reference + step, step))
+            step, knee = float(encoding.scale[column]) / 10, float(encoding.knee[column])
+            if knee:
+                # The input is asinh(x / knee), which grows by log 2 when a large x doubles.
+                code = knee * np.sinh(np.arcsinh(question.reference / knee) + step)
+                moves.append((index, f"per doubling, well above {knee:g}", code, step / np.log(2)))
+            else:
+                label = "per step" if question.levels else "per unit"
+                moves.append((index, label, question.reference + step, step))
     codes = np.tile(model.reference_codes, (len(moves), 1))
     for row, (index, _, code, _) in zip(codes, moves, strict=True):
         row[index] = code
