@@ -43,8 +43,9 @@ def coverage(runs):
         rng, data = np.random.default_rng(seed), make_dataset(simulate_cohort(541, seed), STUDY)
         truth = drawn_from_prior(fitted(data, "hurdle-negbin/linear"), rng)
         (component,) = truth.components
-        latents = component.latents(truth.encoding.impute(data.answers.codes)).mean
-        data = replace(data, y=component.family.sample(latents, 366, rng))
+        latents = component.latents(truth.encoding.impute(data.answers.codes))
+        cdf = component.family.pmf(latents, 366)[:, :-1].cumsum(axis=1)
+        data = replace(data, y=(cdf < rng.random((len(cdf), 1))).sum(axis=1))
         true = average_comparisons(truth, data).summaries
         for name in ("hurdle-negbin/linear", "hurdle-negbin/matern52"):
             for found, known in zip(

@@ -85,5 +85,3 @@ def test_the_family_agrees_with_itself():
     assert family.expected_outcomes(unsure, 366, np.array([30]))[0] == pytest.approx(
         capped, rel=0.01
     )
-    drawn = family.sample(np.repeat(f, 40_000, axis=1), 366, np.random.default_rng(0))
-    assert np.bincount(drawn, minlength=367) / 40_000 == pytest.approx(pmf, abs=0.008)

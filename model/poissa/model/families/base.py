@@ -80,10 +80,6 @@ class Family(ABC):
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
         """(2, n) `outcomes` averaged over the latents' posterior."""
 
-    @abstractmethod
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        """Random days at given latent values."""
-
 
 class Likelihood(Family):
     """A family that does not factorise. With one latent, all forecasting comes from a table."""
@@ -142,9 +138,6 @@ class Likelihood(Family):
         return np.asarray(
             self.outcomes(f, max_days, None if cap is None else cap[:, None]) @ weights
         )
-
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        return self._table(max_days).sample(f[0], rng)
 
     def probabilities(self, f: Array, max_days: int) -> Array:
         """(g, max_days + 1) probabilities of 0 .. max_days at the latent values f (g,)."""

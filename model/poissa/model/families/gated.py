@@ -60,14 +60,6 @@ class Gated(Family):
             total += chance * family.expected_outcomes(behind, max_days, cap)
         return total
 
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        opened = rng.random(f[0].shape) < logistic(f[0])
-        days = np.zeros(opened.shape, dtype=np.intp)
-        for side, family, span in self._counting_branches():
-            chosen = opened == side
-            days[chosen] = family.sample(f[span][:, chosen], max_days, rng)
-        return days
-
     def _counting_branches(self) -> Iterator[tuple[int, Family, slice]]:
         start = 1
         for side, family in enumerate(self.branches):

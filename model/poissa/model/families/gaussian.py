@@ -64,9 +64,6 @@ class Continuous(Likelihood):
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
         return self.outcomes(latents.mean, max_days)
 
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.normal(self._level(f[0]), self.error_sd(f)))
-
     def _standard(self, y: Array) -> Array:
         return np.asarray((y - self.centre) / self.scale)
 

@@ -87,12 +87,6 @@ class PoissonMixture(Family):
         each = _POISSON.expected_outcomes(self._class_after_class(latents), max_days, caps)
         return np.asarray(self.shares @ each.reshape(2, self.latent_count, -1))
 
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        chosen = rng.choice(self.latent_count, f.shape[1:], p=self.shares)
-        log_rate = np.take_along_axis(f, chosen[None], axis=0)
-        scatter = self.spreads[chosen] * rng.standard_normal(chosen.shape)
-        return _POISSON.sample(log_rate + scatter, max_days, rng)
-
     def _class_after_class(self, latents: Latents) -> Latents:
         """One latent for L · n records, with the variance within each class."""
         variance = latents.covariance.diagonal().T + self.spreads[:, None] ** 2

@@ -78,9 +78,6 @@ class StudentT(Continuous):
             np.array([[[in_latent[2], 2 * ffu, share * ffu + k * bend]]]),
         )
 
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        return self._level(f[0] + self.noise_scale * rng.standard_t(self.degrees, f[0].shape))
-
     def predictive(self, latents: Latents) -> NormalMixture:
         """A t is a normal whose precision is Gamma(ν/2, ν/2); the nodes are its logarithms."""
         half = self.degrees / 2

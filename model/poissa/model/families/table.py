@@ -12,7 +12,6 @@ from poissa.model.arrays import Array
 _LOWEST, _HIGHEST, _STEP = -16.0, 12.0, 1 / 80
 _GRID = np.arange(_LOWEST, _HIGHEST + _STEP / 2, _STEP)
 _CHUNK = 128
-_BUCKETS = 256
 _REACH = 6.5  # standard deviations covered on each side
 _WIDEST = 6.0  # a latent sd that already spans the grid
 
@@ -84,25 +83,6 @@ class PmfTable:
             result[0] = below + fraction * (above - below)
         return result
 
-    def sample(self, f: Array, rng: np.random.Generator) -> Array:
-        position = np.clip((f - _LOWEST) / _STEP + rng.random(f.shape), 0, len(_GRID) - 1)
-        row, chance = position.astype(np.intp), rng.random(f.shape)
-        days = self._guide.take(row * _BUCKETS + (chance * _BUCKETS).astype(np.intp))
-        unsure = days < 0
-        days[unsure] = self._invert(row[unsure], chance[unsure])
-        return days.astype(np.intp)
-
-    def _invert(self, row: Array, chance: Array) -> Array:
-        width = self._pmf.shape[1]
-        found = np.searchsorted(self._stacked_cdfs, row + chance, side="right")
-        return np.asarray(np.clip(found - row * width, 0, width - 1))
-
-    @cached_property
-    def _guide(self) -> Array:
-        """For each row and bucket of chances, its days, or -1 if they differ within the bucket."""
-        ends = self._invert(np.arange(len(_GRID))[:, None], np.linspace(0, 1, _BUCKETS + 1))
-        return np.where(np.diff(ends) == 0, ends[:, 1:], -1).astype(np.int16).ravel()
-
     def _fill(self, first: int, last: int) -> None:
         for start in self._unfilled.intersection(range(first - first % _CHUNK, last + 1, _CHUNK)):
             pmf = self._probabilities(_GRID[start : start + _CHUNK])
@@ -124,9 +104,3 @@ class PmfTable:
         """E[min(Y, c)] = Σ P(Y > k) over k < c."""
         above = 1 - np.cumsum(self._pmf[:, :-1], axis=1)
         return np.column_stack([np.zeros(len(_GRID)), np.cumsum(above, axis=1)])
-
-    @cached_property
-    def _stacked_cdfs(self) -> Array:
-        """Row g's cdf plus g: one sorted array for every row's inverse."""
-        cdf = np.minimum(np.cumsum(self._pmf, axis=1), 1)
-        return np.asarray((cdf + np.arange(len(_GRID))[:, None]).ravel())

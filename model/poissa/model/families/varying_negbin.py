@@ -102,11 +102,6 @@ class VaryingNegativeBinomial(Likelihood):
             expected[:, rows] = self.outcomes(f, max_days, caps) @ inner @ outer
         return expected
 
-    def sample(self, f: Array, max_days: int, rng: np.random.Generator) -> Array:
-        r = np.exp(_limited(f[1]))
-        rate = rng.gamma(r) / r * np.exp(np.minimum(f[0], 100))
-        return np.asarray(np.minimum(rng.poisson(np.minimum(rate, 1e9)), max_days))
-
 
 def _limited(log_r: Array) -> Array:
     return np.asarray(np.clip(log_r, -_LOG_R_LIMIT, _LOG_R_LIMIT))
