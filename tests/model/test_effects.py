@@ -27,6 +27,25 @@ def test_an_effect_is_the_change_from_the_reference_answer(model, records, name)
     assert (reference.filter(regex=rf"^effect.*\.{name}$") == 0).all(axis=None)
 
 
+@pytest.mark.parametrize("name", ["zinb/linear", "hurdle-negbin/spline+matern52"])
+def test_with_other_answers_missing_it_is_still_that_change(cohort, name):
+    model = fit(cohort, response="absence_days", id="employee_id", model=name)
+    answers = cohort.dropna()[list(model.questionnaire.names)].head(120)
+    shares = np.resize([0, 0.1, 0.5], (120, 1))
+    records = answers.mask(np.random.default_rng(0).random(answers.shape) < shares)
+    table = model.predict(records, effects=True)
+    assert table.mean_days.to_numpy() == pytest.approx(model.predict(records).mean_days)
+    alone = model.predict(records.tail(1), effects=True).filter(like="effect")
+    np.testing.assert_allclose(alone, table.tail(1).filter(like="effect"), atol=1e-8)
+    for question in QUESTIONS:
+        answered = records[question].notna()
+        reference = model.predict(at_reference(model, records, question))
+        for effect, column in (("days", "mean_days"), ("p_any", "p_any")):
+            change = (table[column] - reference[column])[answered]
+            found = table[f"effect_{effect}.{question}"][answered].to_numpy()
+            assert found == pytest.approx(change, abs=1e-3)
+
+
 def test_a_missing_answer_has_no_effect(model, records):
     result = model.predict(records.assign(bmi=np.nan), effects=True)
     assert result.filter(like=".bmi").isna().all(axis=None)

@@ -18,7 +18,16 @@ def test_the_forecasts_are_as_recorded(file, tmp_path):
     (tmp_path / "model.json").write_bytes(gzip.decompress(file.read_bytes()))
     model = load_model(tmp_path / "model.json")
     expected = pd.read_csv(file.with_suffix("").with_suffix(".csv"), dtype=float)
-    found = model.predict(pd.read_csv(FOLDER / "records.csv"), effects=True)
+    records = pd.read_csv(FOLDER / "records.csv")
+    found = model.predict(records, effects=True)
+    if "effect_days.team" in expected:
+        # Release 0.1.0 held a missing answer at its mean in effects, so that this one differed from
+        # the difference of the forecasts.
+        usual = records.assign(team=model.questionnaire.questions[-1].reference_answer)
+        change = expected.mean_days - model.predict(usual).mean_days
+        assert found["effect_days.team"].to_numpy() == pytest.approx(change, abs=1e-3)
+        for table in (found, expected):
+            table.loc[records.deps_score.isna(), table.filter(like=".team").columns] = 0.0
     pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-6, atol=1e-6)
 
 

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from poissa.model.answers import Answers
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, row_dots
 from poissa.model.component import Component
 from poissa.model.encoding import Encoding, missing_values
 from poissa.model.exposure import exposure_offset
 from poissa.model.families import Family
 from poissa.model.latents import Latents
 from poissa.model.questionnaire import Questionnaire
-
-_NONE = np.zeros(0, dtype=int)
 
 
 class Member(NamedTuple):
@@ -23,6 +21,16 @@ class Member(NamedTuple):
     weight: float
     family: Family
     latents: Latents  # at each record's exposure
+
+
+class Counterfactuals(NamedTuple):
+    """m copies of some records, each with one answer changed."""
+
+    rows: slice  # of the batch, where the records lie
+    x: Array  # (m, d); missing values are at their new conditional means
+    nodes: Array  # (k, d) of each counterfactual in turn
+    sources: Array  # (k,) the node that each came from, counted from the first of `rows`
+    node_counts: Array  # (m,)
 
 
 class Batch:
@@ -39,20 +47,15 @@ class Batch:
             if questionnaire.exposure.in_days:
                 self.cap = np.minimum(np.ceil(answers.exposure), self.max_days).astype(np.intp)
 
-        # A complete record is its own single node; one with missing values has several.
-        self._nodes, self._owners, self._sizes = self.x, _NONE, _NONE
+        # A complete record is its own single node; one with k missing inputs has k + 1.
+        self.node_counts = 1 + np.count_nonzero(np.isnan(self.x), axis=1)
+        self._nodes, self._precision = self.x, encoding.precision
         self._known: dict[Component, Latents] = {}
-        missing = np.isnan(self.x)
-        if missing.any():
-            owners = [np.flatnonzero(~missing.any(axis=1))]
-            nodes = [self.x[owners[0], None]]
+        if self.node_counts.sum() > len(self.x):
+            self._nodes = np.repeat(self.x, self.node_counts, axis=0)
             for gaps in missing_values(self.x, encoding.precision):
-                owners.append(gaps.rows)
-                nodes.append(gaps.nodes(self.x))
+                self._nodes[self._nodes_of(gaps.rows)] = np.concatenate(gaps.nodes(self.x))
                 self.x[gaps.rows[:, None], gaps.columns] = gaps.mean
-            self._nodes = np.concatenate([group.reshape(-1, self.x.shape[1]) for group in nodes])
-            self._owners = np.concatenate(owners)
-            self._sizes = np.concatenate([np.full(len(group), group.shape[1]) for group in nodes])
 
     def __len__(self) -> int:
         return len(self.x)
@@ -62,27 +65,39 @@ class Batch:
         if component in self._known:
             return self._known[component]
         at_nodes = component.latents(self._nodes)
-        if not len(self._owners):
-            return at_nodes
-        # The laws of total expectation and variance over each record's nodes.
-        starts = np.cumsum(self._sizes) - self._sizes
-        mean = np.add.reduceat(at_nodes.mean, starts, axis=-1) / self._sizes
-        deviation = at_nodes.mean - np.repeat(mean, self._sizes, axis=-1)
-        second = at_nodes.covariance + deviation[:, None] * deviation
-        covariance = np.add.reduceat(second, starts, axis=-1) / self._sizes
-        return Latents(mean, covariance).take(np.argsort(self._owners))
+        return at_nodes if self._nodes is self.x else _integrated(at_nodes, self.node_counts)[0]
+
+    def counterfactuals(self, rows: slice, changed: Array, origin: Array) -> Counterfactuals:
+        """Row j of `changed` is x[rows][origin[j]] with one answer changed."""
+        if self.node_counts[rows].max() == 1:
+            return Counterfactuals(rows, changed, changed, origin, np.ones_like(origin))
+        records = origin + rows.start
+        counts, sources = self.node_counts[records], self._nodes_of(records)
+        offsets = self._nodes[sources] - np.repeat(self.x[records], counts, axis=0)
+        # A change Δ moves the missing inputs' conditional means by -C P Δ, where P is the inputs'
+        # precision. Their covariance C stays as it is, and is that of the nodes.
+        pull = np.repeat((changed - self.x[records]) @ self._precision, counts, axis=0)
+        centres = changed - _averaged(offsets.T * row_dots(offsets, pull), counts).T
+        nodes = np.repeat(centres, counts, axis=0) + offsets
+        first = self.node_counts[: rows.start].sum()
+        return Counterfactuals(rows, centres, nodes, sources - first, counts)
 
     def latents_with_changes(
-        self, component: Component, rows: slice, changed: Array, origin: Array
+        self, component: Component, changes: Counterfactuals
     ) -> tuple[Latents, Array]:
-        """The latent posterior at the records `rows` and at their counterfactuals `changed`.
+        """As `Component.latents_with_changes`, with missing answers integrated out.
 
         The records' own latents are cached, so that the forecast need not compute them again.
         """
-        x = self.x[rows]
-        latents, cross = component.latents_with_changes(x, changed, origin)
-        if len(x) == len(self._nodes):
-            self._known[component] = latents.take(slice(len(x)))
+        counts, first = self.node_counts[changes.rows], self.node_counts[: changes.rows.start].sum()
+        nodes = self._nodes[first : first + counts.sum()]
+        latents, cross = component.latents_with_changes(nodes, changes.nodes, changes.sources)
+        if len(nodes) > len(counts):
+            latents, deviation = _integrated(latents, np.r_[counts, changes.node_counts])
+            cross += deviation[:, None, len(nodes) :] * deviation[:, changes.sources]
+            cross = _averaged(cross, changes.node_counts)
+        if len(counts) == len(self):
+            self._known[component] = latents.take(slice(len(self)))
         return latents, cross
 
     def exposed(self, family: Family, latents: Latents, rows: Array | None = None) -> Latents:
@@ -111,6 +126,25 @@ class Batch:
             total = pmf if total is None else np.add(total, pmf, out=total)
         assert total is not None
         return capped(total, self.cap)
+
+    def _nodes_of(self, records: Array) -> Array:
+        """The positions of the nodes of each of `records` in turn."""
+        counts = self.node_counts[records]
+        jumps = np.cumsum(self.node_counts)[records] - np.cumsum(counts)
+        return np.asarray(np.repeat(jumps, counts) + np.arange(counts.sum()))
+
+
+def _averaged(values: Array, counts: Array) -> Array:
+    """The means of consecutive runs of the given lengths, along the last axis."""
+    return np.asarray(np.add.reduceat(values, np.cumsum(counts) - counts, axis=-1) / counts)
+
+
+def _integrated(at_nodes: Latents, counts: Array) -> tuple[Latents, Array]:
+    """By the laws of total expectation and variance; and each node's mean less its record's."""
+    mean = _averaged(at_nodes.mean, counts)
+    deviation = at_nodes.mean - np.repeat(mean, counts, axis=-1)
+    second = at_nodes.covariance + deviation[:, None] * deviation
+    return Latents(mean, _averaged(second, counts)), deviation
 
 
 def capped(pmf: Array, cap: Array | None) -> Array:

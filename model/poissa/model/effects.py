@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array
 from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.encoding import Encoding
@@ -15,6 +15,8 @@ from poissa.model.latents import Latents
 # The last axis of the effects array.
 EFFECT_FIELDS = ("days", "days_low", "days_high", "p_any", "p_any_low", "p_any_high")
 
+# Effects are found a block at a time. The unit of cost is one node of the missing answers.
+_BLOCK_COST, _COST_OF_DRAWS = 2048, 3
 _NODES = 100
 # 2.5% and 97.5% are the third node from each end; its neighbours steady it, with no normal bias.
 _TAIL = np.array([0.0, 0.29, 0.36, 0.27, 0.08])
@@ -43,11 +45,16 @@ class Effects:
         effects = np.full((*batch.codes.shape, len(EFFECT_FIELDS)), np.nan)
         effects[batch.codes == self._reference] = 0.0
         differs = (np.abs(batch.codes - self._reference) > 0) & self._learned
-        for rows in blocks(len(batch), max(1, 800 // max(1, batch.codes.shape[1]))):
-            origin, question = differs[rows].nonzero()
-            if len(origin):
-                effects[origin + rows.start, question] = self._compare(
-                    batch, rows, origin, question
+        records, questions = differs.nonzero()
+        cost = np.cumsum(batch.node_counts[records] + _COST_OF_DRAWS)
+        for block in np.split(
+            np.arange(len(records)), np.flatnonzero(np.diff(cost // _BLOCK_COST)) + 1
+        ):
+            if len(block):
+                record, question = records[block], questions[block]
+                rows = slice(record[0], record[-1] + 1)
+                effects[record, question] = self._compare(
+                    batch, rows, record - rows.start, question
                 )
         return effects
 
@@ -55,12 +62,13 @@ class Effects:
         x = batch.x[rows]
         n = len(x)
         changed = np.where(self._inputs_of[question], self._reference_x, x[origin])
+        changes = batch.counterfactuals(rows, changed, origin)
         records = np.concatenate([np.arange(n), origin]) + rows.start
         cap = None if batch.cap is None else batch.cap[records]
         mean, draws = np.zeros((2, len(origin))), []
         for component, nodes in self._shares:
             family = component.family
-            latents, cross = batch.latents_with_changes(component, rows, changed, origin)
+            latents, cross = batch.latents_with_changes(component, changes)
             latents = batch.exposed(family, latents, records)
             expected = family.expected_outcomes(latents, batch.max_days, cap)
             mean += component.weight * (expected[:, origin] - expected[:, n:])
@@ -68,7 +76,7 @@ class Effects:
             limit = None if cap is None else cap[n:, None]
             if component.group_effects:
                 # A person's own effect is averaged over, so that it does not widen the interval.
-                sides, diagonal = (x[origin], changed), np.eye(len(cross))[..., None]
+                sides, diagonal = (x[origin], changes.x), np.eye(len(cross))[..., None]
                 variance = np.stack([component.own_covariance(side, side) for side in sides], 1)
                 actual = Latents(actual.mean, actual.covariance - diagonal * variance[:, 0])
                 reference = Latents(
