@@ -75,6 +75,12 @@ def test_another_encoding_is_read_and_named(read, text, encoding):
     assert read(text).attrs["notes"] == ()
 
 
+@pytest.mark.parametrize("answer", ["yö päivä", "Größe", "don’t know", "5 €"])
+def test_a_windows_file_with_few_accents(read, answer):
+    text = "id;x\n" + "".join(f"{n};{answer}\n{n};male\n" for n in range(30))
+    assert read(text.encode("cp1252"))["x"].iloc[0] == answer
+
+
 def test_mixed_encodings_are_refused(read):
     with pytest.raises(InputError, match="line 3 is UTF-8, but others are not"):
         read("id,x\n1,kyllä\n".encode("cp1252") + "2,kyllä\n".encode())

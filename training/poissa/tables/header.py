@@ -42,8 +42,7 @@ def _row_of_names(rows: Rows) -> int:
     The leftmost column may lack a name, as when R or pandas saved its row numbers there.
     """
     filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
-    in_use = set().union(*filled)
-    if not in_use:
+    if not (in_use := set().union(*filled)):
         raise InputError("the file is empty")
     needed = in_use - {min(in_use)} or in_use
     top = next(i for i, cells in enumerate(filled) if cells)
@@ -75,7 +74,7 @@ def _is_text_over_numbers(rows: Rows) -> bool:
     """Whether the first row holds no number, and text in two columns that are otherwise numbers."""
     columns = [(top, list(filter(None, rest))) for top, *rest in zip_longest(*rows, fillvalue="")]
     over = [top for top, rest in columns if len(rest) > 2 and all(map(_is_number_or_date, rest))]
-    return not any(map(_is_number_or_date, over)) and len(set(map(fold, over)) - BLANKS) > 1
+    return not any(map(_is_number_or_date, over)) and sum(fold(t) not in BLANKS for t in over) > 1
 
 
 def _joined(top: Sequence[str], below: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -21,6 +22,10 @@ MAX_CELLS = 100_000_000
 MAX_SHEET_CELLS = 30_000_000
 BLOCK_ROWS = 10_000
 WRONG_ENCODING = f"the text cannot be decoded; save it as UTF-8, or give {setting('encoding')}"
+# With rare encodings among the candidates, a quarter of short Windows files came out garbled.
+_IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
+_RARE = ["mac-iceland", "mac-latin2", "mac-turkish"]
+_detect = partial(chardet.detect, encoding_era=_IN_USE, exclude_encodings=_RARE)
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,12 @@ class Source:
 
 
 def make_block(rows: Iterable[int], columns: Iterable[pa.Array]) -> pa.Table:
-    arrays = [pa.array(rows, pa.int64()), *columns]
-    return pa.table(arrays, names=[str(position) for position in range(len(arrays))])
+    return pa.table({str(at): c for at, c in enumerate([pa.array(rows, pa.int64()), *columns])})
 
 
-def text_blocks(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[pa.Table]:
+def text_blocks(rows: Iterator[tuple[int, Sequence[str]]]) -> Iterator[pa.Table]:
     """Blocks from (row number, cells) pairs."""
-    remaining = iter(rows)
-    while batch := list(islice(remaining, BLOCK_ROWS)):
+    while batch := list(islice(rows, BLOCK_ROWS)):
         columns = zip_longest(*(cells for _, cells in batch))
         yield make_block([row for row, _ in batch], (pa.array(c, pa.string()) for c in columns))
 
@@ -59,17 +62,17 @@ def check_width(columns: int) -> None:
 def as_utf8(data: bytes, options: ReadOptions) -> tuple[bytes, list[str]]:
     """The text in UTF-8, and a note that names any other encoding which it was taken to have."""
     # The whole file is examined: its first ä may come a million rows down.
-    name = options.encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
+    name = options.encoding or _detect(data, max_bytes=len(data))["encoding"]
     if name is None:
         raise InputError(WRONG_ENCODING)
     if codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig"):
         return data.removeprefix(codecs.BOM_UTF8), []
-    guessed = not options.encoding
-    if guessed and "utf" not in name.lower() and (letter := re.search(rb"\xc3[\x80-\xbf]", data)):
+    single_bytes = not options.encoding and "utf" not in name.lower()
+    if single_bytes and (letter := re.search(rb"\xc3[\x80-\xbf]", data)):  # ä, é, ... in UTF-8
         line = data.count(b"\n", 0, letter.start()) + 1
         raise InputError(f"line {line} is UTF-8, but others are not; {WRONG_ENCODING}")
     note = f"read as {name}; if letters look wrong, give --encoding"
-    return data.decode(name).removeprefix("\ufeff").encode(), [note] * guessed
+    return data.decode(name).removeprefix("\ufeff").encode(), [] if options.encoding else [note]
 
 
 @contextmanager

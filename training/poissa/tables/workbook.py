@@ -90,8 +90,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineS
         return book.get_sheet_by_name(name, load_merged_cells=False)
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
-    filled = [sheet for sheet in sheets if sheet.height]
-    if not filled:
+    if not (filled := [sheet for sheet in sheets if sheet.height]):
         raise InputError("the file is empty")
     # A sheet of one column beside a table holds notes.
     filled = [sheet for sheet in filled if sheet.width > 1] or filled
