@@ -128,7 +128,7 @@ def predict(
         rows = _WIDE_CHUNK_ROWS if effects or pmf else _CHUNK_ROWS
         as_text = [*named, forecaster.id_column or ""]
         read = partial(read_chunks, data, rows=rows, text_columns=as_text, options=options)
-        chunks, outcome = partial(_requiring, named, read, count()), _Outcome()
+        chunks, outcome = partial(_requiring, named, person, read, count()), _Outcome()
         if by is None:
             request = {**summaries, "effects": effects, "pmf": pmf}
             tables = _for_people(forecaster, chunks, person, request, outcome)
@@ -191,10 +191,13 @@ def _column(frame: "pd.DataFrame", name: str | None) -> "pd.Series | None":
     return next((frame[found] for found in frame if fold(str(found)) == fold(name or "")), None)
 
 
-def _requiring(names: list[str], chunks: Chunks, seen: Iterator[int]) -> Iterator["pd.DataFrame"]:
+def _requiring(
+    names: list[str], person: str | None, chunks: Chunks, seen: Iterator[int]
+) -> Iterator["pd.DataFrame"]:
     for chunk in chunks():
         if not next(seen):
             say_how_read(chunk)
+            say(f"Person: {'each row' if _column(chunk, person) is None else person}.")
         for name in names:
             if _column(chunk, name) is None:
                 raise InputError(f"the table has no column named {name}")
