@@ -85,8 +85,9 @@ def test_an_employer_cannot_fill_a_group_with_copies(start, cohort, tmp_path):
         assert client.predict_group(nameless.loc[[0] * 10]).members == 10
 
 
-def test_unseen_units_are_told_apart_in_tables_and_in_records(start):
-    model = fit(workforce(), model="poisson/linear", **COLUMNS, random={"team": {}})
+@pytest.mark.parametrize("settings", [{"random": {"team": {}}}, {}])
+def test_unseen_units_are_told_apart_in_tables_and_in_records(start, settings):
+    model = fit(workforce(), model="poisson/linear", **COLUMNS, **settings)
     team = workforce(teams=10, years=1)[["team", "strain", "hours"]]
     team["team"] = "new " + team["team"]
     expected, server = model.predict_team(team).sd_days, start(model)

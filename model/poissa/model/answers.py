@@ -14,6 +14,7 @@ from poissa.reprs import brief_repr
 from poissa.text import fold, heading
 
 _UNUSED = -1
+TEAM = -2  # in place of a question's position: a column that only tells teams apart
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Answers:
     flags: Array  # (n, questions) of Flag
     exposure: Array | None  # (n,)
     problems: Mapping[int, RecordProblem]  # by position
-    # By question: (n,) numbers that tell its pooled labels apart, and are 0 for the other answers.
-    pooled_labels: Mapping[int, Array] = field(default_factory=dict)
+    # For a question, or TEAM: (n,) numbers for the labels that no code tells apart; 0 for the rest.
+    labels: Mapping[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -50,7 +51,7 @@ class Answers:
     def take(self, rows: Array | slice) -> "Answers":
         """Some of the accepted rows."""
         exposure = None if self.exposure is None else self.exposure[rows]
-        labels = {question: numbers[rows] for question, numbers in self.pooled_labels.items()}
+        labels = {question: numbers[rows] for question, numbers in self.labels.items()}
         return Answers(self.codes[rows], self.flags[rows], exposure, {}, labels)
 
     def part(self, rows: slice) -> "Answers":
@@ -60,9 +61,10 @@ class Answers:
         return replace(self.take(rows), problems=problems)
 
     def units(self, question: int) -> Array:
-        """(n,) a number for each different answer to a question, even among the pooled ones."""
-        labels = self.pooled_labels.get(question, 0)
-        return np.unique(np.where(labels, -labels, self.codes[:, question]), return_inverse=True)[1]
+        """(n,) a number for each different label given for a question, or for TEAM."""
+        labels = self.labels.get(question, np.zeros(len(self), dtype=np.intp))
+        codes = 0 if question == TEAM else self.codes[:, question]
+        return np.unique(np.where(labels, -labels, codes), return_inverse=True)[1]
 
 
 def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
@@ -122,13 +124,24 @@ def _number_labels(labels: Iterable[object]) -> Array:
     return np.array([numbers.setdefault(level_key(label), len(numbers) + 1) for label in labels])
 
 
+def _number_column(column: pd.Series) -> Array:
+    """The same for a whole column, with 0 for an empty cell."""
+    try:
+        positions, distinct = column.factorize()
+    except (TypeError, NotImplementedError):
+        raise InputError(f"column {column.name}: holds lists or objects, not labels") from None
+    return np.asarray(np.append(_number_labels(distinct.tolist()), 0)[positions], dtype=np.intp)
+
+
 class AnswerReader:
     """Applies one questionnaire's rules, the same way to tables and to records."""
 
-    def __init__(self, questionnaire: Questionnaire) -> None:
+    def __init__(self, questionnaire: Questionnaire, team_column: str = "") -> None:
         self._questionnaire = questionnaire
         self._inputs = inputs = questionnaire.inputs
         self._position = {fold(name): _UNUSED for name in questionnaire.unused}
+        if team_column:
+            self._position[fold(team_column)] = TEAM
         for at, question in enumerate(inputs):
             self._position[fold(question.name)] = self._position[question.name] = at
         anything = (-np.inf, np.inf)
@@ -151,13 +164,13 @@ class AnswerReader:
             at = self._locate(name)
             if at in found:
                 raise InputError(f"column {self._inputs[at].name}: the table has it twice")
-            if at is not None and at != _UNUSED:
+            if at == TEAM:
+                labels[TEAM] = _number_column(column)
+            elif at is not None and at != _UNUSED:
                 codes[:, at], flags[:, at] = recode_column(self._inputs[at], column)
                 found.add(at)
                 if self._inputs[at].pools_other and (pooled := flags[:, at] == Flag.POOLED).any():
-                    positions, distinct = column[pooled].factorize()
-                    labels[at] = np.zeros(len(frame), dtype=np.intp)
-                    labels[at][pooled] = _number_labels(distinct.tolist())[positions]
+                    labels[at] = pooled * _number_column(column)
         for at, items in self._scales:
             if at in found or found.issuperset(items):
                 found.update((at, *items))
@@ -172,7 +185,7 @@ class AnswerReader:
         """Each record is its (question, answer) pairs; a question left out is missing."""
         codes, flags = self._blank(len(records), order="C")
         problems: dict[int, RecordProblem] = {}
-        pooled: dict[int, dict[int, object]] = {}
+        uncoded: dict[int, dict[int, object]] = {}
         for row, record in enumerate(records):
             seen: set[int] = set()
             for name, answer in record:
@@ -184,15 +197,18 @@ class AnswerReader:
                     problems[row] = RecordProblem(
                         "REPEATED_QUESTION", self._inputs[at].name, "repeated"
                     )
+                elif at == TEAM:
+                    if answer is not None:
+                        uncoded.setdefault(TEAM, {})[row] = answer
                 elif at != _UNUSED:
                     seen.add(at)
                     codes[row, at], flag = self._inputs[at].recode(answer)
                     if flag:
                         flags[row, at] = flag
                         if flag == Flag.POOLED:
-                            pooled.setdefault(at, {})[row] = answer
-        labels = {question: np.zeros(len(records), dtype=np.intp) for question in pooled}
-        for question, by_row in pooled.items():
+                            uncoded.setdefault(at, {})[row] = answer
+        labels = {question: np.zeros(len(records), dtype=np.intp) for question in uncoded}
+        for question, by_row in uncoded.items():
             labels[question][list(by_row)] = _number_labels(by_row.values())
         return self._check(codes, flags, problems, labels)
 

@@ -45,7 +45,7 @@ class Model:
 
     @cached_property
     def reader(self) -> AnswerReader:
-        return AnswerReader(self.questionnaire)
+        return AnswerReader(self.questionnaire, self.sharing.team_column)
 
     @property
     def kind(self) -> ResponseKind:

@@ -15,10 +15,9 @@ from poissa.errors import InputError
 from poissa.model.answers import Answers
 from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
-from poissa.model.encoding import GROUP
 from poissa.model.forecast import Forecasts, Request
 from poissa.model.privacy import MIN_PEOPLE, enough
-from poissa.model.team_sharing import Completions, SharedVariance
+from poissa.model.team_sharing import Completions, SharedVariance, Units
 from poissa.model.team_total import IndependentSum, Total, mixture_quantiles
 
 if TYPE_CHECKING:
@@ -67,10 +66,7 @@ class Team:
         if not enough(np.count_nonzero(answers.accepted & ~_is_blank(answers))):
             raise SmallTeamError(f"a group needs at least {MIN_PEOPLE} people with usable answers")
         self._model, self._answers, self._request = model, answers, request
-        units = {
-            int(group_input): answers.units(model.encoding.question[group_input])
-            for group_input in np.flatnonzero(model.encoding.level == GROUP)
-        }
+        units = Units.of(model, answers)
         self._sums = [IndependentSum.of_nobody() for _ in model.components]
         self._shared = [SharedVariance(component, units) for component in model.components]
         self._most_days = 0

@@ -7,16 +7,22 @@ whatever else their team and their year bring.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from poissa.model.answers import TEAM, Answers
 from poissa.model.arrays import Array, row_dots
 from poissa.model.batch import Batch, Member
 from poissa.model.component import Component
-from poissa.model.encoding import Encoding, missing_values
+from poissa.model.encoding import GROUP, Encoding, missing_values
 from poissa.model.groups import NO_INPUT, GroupEffect
 from poissa.model.latents import Latents
 from poissa.model.stored import stored
+from poissa.reprs import brief_repr
+
+if TYPE_CHECKING:
+    from poissa.model.model import Model
 
 _STEP = 0.05  # of a latent, in a finite difference
 
@@ -30,10 +36,27 @@ class Sharing:
     year_sd: float = 0.05
     team_column: str = ""  # that the sd was learned from; with none, it is the default
     year_column: str = ""
+    # With a random effect of that column: the least sd of a team whose effect was not learned.
+    new_team_sd: float = 0.0
 
-    @property
-    def variance(self) -> float:
-        return self.team_sd**2 + self.year_sd**2
+
+@brief_repr
+@dataclass(frozen=True)
+class Units:
+    """Which records belong together, as (n,) numbers from 0."""
+
+    teams: Array  # by the column that the sharing was learned from; without it, all are one team
+    groups: Mapping[int, Array]  # by each input that names a random effect's groups
+    team_input: int | None  # the one that comes from the teams' column
+
+    @classmethod
+    def of(cls, model: "Model", answers: Answers) -> "Units":
+        names, column = model.questionnaire.names, model.sharing.team_column
+        team = names.index(column) if column in names else TEAM
+        inputs = np.flatnonzero(model.encoding.level == GROUP).tolist()
+        input_of = dict(zip(model.encoding.question[inputs].tolist(), inputs, strict=True))
+        groups = {input_of[question]: answers.units(question) for question in input_of}
+        return cls(answers.units(team), groups, input_of.get(team))
 
 
 class Completions:
@@ -70,16 +93,17 @@ class SharedVariance:
     c are averaged over the team, and within each unit, so that no pair is ever formed.
     """
 
-    def __init__(self, component: Component, units: Mapping[int, Array]) -> None:
-        """`units` numbers each record's unit, for each input that names one."""
+    def __init__(self, component: Component, units: Units) -> None:
         self._component, self._units = component, units
         self._columns = _population_columns(component)
         self._gradient = np.zeros(len(component.mean))  # of the total, in the weights
         self._self_pairs = 0.0  # the part of its quadratic form that pairs members with themselves
-        self._days, self._movable = np.zeros(2), np.zeros(2)  # sums, and sums of squares
+        self._days = np.zeros(2)  # their sum, and that of their squares
+        self._movable = np.zeros(units.teams.max() + 1)  # each team's days that a factor can move
+        self._movable_squares = 0.0
         # For each unit: its days, their squares, its gradients' squares, and then its gradient.
         self._by_unit = {
-            group_input: np.zeros((units[group_input].max() + 1, 3 + len(columns)))
+            group_input: np.zeros((units.groups[group_input].max() + 1, 3 + len(columns)))
             for group_input, columns in self._columns.items()
         }
 
@@ -90,7 +114,8 @@ class SharedVariance:
         self._days += days.sum(), days @ days
         # As on a logit scale, days near their limit have little room to move.
         movable = days * (1 - days / (batch.max_days if batch.cap is None else batch.cap))
-        self._movable += movable.sum(), movable @ movable
+        np.add.at(self._movable, self._units.teams[rows], movable)
+        self._movable_squares += float(movable @ movable)
         covariance = self._component.covariance
         if not covariance.any():
             return
@@ -99,7 +124,7 @@ class SharedVariance:
         for group_input, columns in self._columns.items():
             of_unit = gradients[:, columns]
             sums = np.column_stack([days, days**2, row_dots(of_unit, of_unit), of_unit])
-            np.add.at(self._by_unit[group_input], self._units[group_input][rows], sums)
+            np.add.at(self._by_unit[group_input], self._units.groups[group_input][rows], sums)
             gradients[:, columns] = 0
         self._gradient += gradients.sum(axis=0)
         self._self_pairs += float(np.vdot(gradients @ covariance, gradients))
@@ -109,14 +134,19 @@ class SharedVariance:
         if not pairs > 0:
             return 0.0
         doubt = self._gradient @ self._component.covariance @ self._gradient - self._self_pairs
-        log_ratio = max(doubt, 0) / pairs
-        log_ratio += math.log1p(
-            sharing.variance * max(self._movable[0] ** 2 - self._movable[1], 0) / pairs
-        )
-        for sums in self._by_unit.values():
+        in_team = self._movable @ self._movable - self._movable_squares
+        in_year = self._movable.sum() ** 2 - self._movable_squares
+        covariances = [sharing.team_sd**2 * in_team + sharing.year_sd**2 * in_year]
+        for group_input, sums in self._by_unit.items():
             within = np.maximum(sums[:, 0] ** 2 - sums[:, 1], 1e-12)
             linear = np.maximum(row_dots(sums[:, 3:], sums[:, 3:]) - sums[:, 2], 0)
-            log_ratio += math.log1p(within @ np.expm1(np.minimum(linear / within, 20)) / pairs)
+            relative = np.expm1(np.minimum(linear / within, 20))
+            if group_input == self._units.team_input:
+                # A model takes its latents' effects as independent; real ones tend to go together.
+                least = sharing.new_team_sd**2 - sharing.team_sd**2
+                relative = np.maximum(relative, least * (linear > 0))
+            covariances.append(within @ relative)
+        log_ratio = max(doubt, 0) / pairs + np.log1p(np.maximum(covariances, 0) / pairs).sum()
         return float(pairs * math.expm1(min(log_ratio, 20)))
 
 

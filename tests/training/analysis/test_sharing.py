@@ -35,6 +35,22 @@ def test_a_team_sd_is_learned_and_one_year_teaches_nothing():
     assert (found.year_sd, found.year_column) == (Sharing().year_sd, "")
 
 
+@pytest.mark.parametrize("settings", [{}, {"random": {"Unit": {}}}])
+def test_new_teams_vary_as_much_as_the_old_and_average_out(settings):
+    frame = simulate(team_sd=0.4)
+    model = fit(
+        frame, response="days", id="id", predictors=["x"], model="hurdle-negbin/linear", **settings
+    )
+    one, many = (model.predict_team(frame.assign(Unit=unit)) for unit in (-1, -1 - frame.Unit))
+    assert one.sd_days / one.mean_days == pytest.approx(0.4, abs=0.08)
+    assert many.sd_days / many.mean_days < 0.1
+
+
+@pytest.mark.parametrize("labels", [[[1]] * 300, np.nan, "one"])
+def test_a_column_without_labels_teaches_nothing(labels):
+    assert learned(simulate(10).assign(Unit=labels, year=labels)) == Sharing()
+
+
 def test_a_year_sd_is_learned_and_repeated_people_are_no_team():
     found = learned(simulate(30, 30, years=12, year_sd=0.25))
     assert found.year_sd == pytest.approx(0.25, abs=0.05) and found.team_sd <= 0.12

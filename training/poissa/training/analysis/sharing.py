@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from poissa.errors import InputError
 from poissa.model import Model, Request
+from poissa.model.answers import Answers
 from poissa.model.arrays import Array
 from poissa.model.observed import require_column
 from poissa.model.team_sharing import Sharing
@@ -29,6 +31,15 @@ def period_column(frame: pd.DataFrame) -> str | None:
     return next((name for name in map(str, frame.columns) if _PERIOD.fullmatch(words(name))), None)
 
 
+def number_labels(frame: pd.DataFrame, name: str | None, rows: Array) -> Array:
+    """0, 1, ... for the labels in a column, of which blank is one; all 0 if it cannot be read."""
+    try:
+        labels = require_column(frame, name or "").iloc[rows]
+        return number_people(labels.astype(object).where(labels.notna(), "no label"))
+    except (InputError, TypeError, NotImplementedError):  # absent, repeated, or lists
+        return np.zeros(len(rows), dtype=np.intp)
+
+
 def learn_sharing(model: Model, data: Dataset, frame: pd.DataFrame, study: Study) -> Sharing:
     """The sds that the table's team and year columns show. Without a column, its default stays."""
     sharing, period = Sharing(), period_column(frame)
@@ -36,31 +47,36 @@ def learn_sharing(model: Model, data: Dataset, frame: pd.DataFrame, study: Study
     if not (period or teams) or not data.kind.served or data.questionnaire.response.max_days == 1:
         return sharing
     data = data.sample(_MAX_ROWS, np.random.default_rng(study.seed))
-    expected = model.forecast(data.answers, Request((), ())).mean_days
-    asked = set(map(fold, model.questionnaire.names))
-
-    def numbered(name: str) -> Array:
-        return number_people(require_column(frame, name).iloc[data.positions])
-
-    years = everyone = np.zeros(len(data), dtype=np.intp)
+    names = model.questionnaire.names
+    years = number_labels(frame, period, data.positions)
+    expected = _expected_days(model, data.answers)
     if period:
-        years = numbered(period)
-        sd = _sd_between(years, everyone, data, expected, sharing.year_sd)
+        sd = _sd_between(years, 0 * years, data, expected, sharing.year_sd)
         # A model that asks for the year has absorbed past years' swings, but not the next one's.
-        if sd is not None and (sd > sharing.year_sd or fold(period) not in asked):
+        if sd is not None and (sd > sharing.year_sd or period not in names):
             sharing = replace(sharing, year_sd=sd, year_column=period)
         expected = _matched(expected, data.y, years)
     found = []
     for name in teams:
-        team = numbered(name)
+        team = number_labels(frame, name, data.positions)
         cells = np.unique(team * (years.max() + 1) + years, return_inverse=True)[1]
+        position = names.index(name) if name in names else None
         # If the model knows the team, what is left is how its years differ from each other.
-        strata = team if fold(name) in asked else years
-        if (sd := _sd_between(cells, strata, data, expected, sharing.team_sd)) is not None:
-            found.append((sd, name))
-    if found:
-        sharing = replace(sharing, team_sd=max(found)[0], team_column=max(found)[1])
-    return sharing
+        known = position is not None and model.questionnaire.questions[position].levels
+        sd = _sd_between(cells, team if known else years, data, expected, sharing.team_sd)
+        new_sd = None
+        if position in data.dependence.group_questions:
+            codes = np.where(np.arange(len(names)) == position, np.nan, data.answers.codes)
+            unnamed = _expected_days(model, replace(data.answers, codes=codes))
+            new_sd = _sd_between(cells, years, data, unnamed, sharing.team_sd)
+        if sd is not None or new_sd is not None:
+            sd = sharing.team_sd if sd is None else sd
+            found.append(replace(sharing, team_sd=sd, team_column=name, new_team_sd=new_sd or 0.0))
+    return max(found, key=lambda each: max(each.team_sd, each.new_team_sd), default=sharing)
+
+
+def _expected_days(model: Model, answers: Answers) -> Array:
+    return model.forecast(answers, Request((), ())).mean_days
 
 
 def _team_columns(

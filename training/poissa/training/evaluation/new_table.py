@@ -17,7 +17,7 @@ from poissa.model.privacy import MIN_PEOPLE, enough_people
 from poissa.model.summary import is_clear_gain
 from poissa.reprs import brief_repr
 from poissa.text import fold
-from poissa.training.analysis.sharing import period_column
+from poissa.training.analysis.sharing import number_labels, period_column
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
@@ -132,9 +132,7 @@ def evaluate(
     evidence = gather_evidence(rows, expected, thresholds, groupings, seed)
     totals = []
     if by and 1 < last_day == model.questionnaire.response.max_days:
-        periods = np.zeros(len(y), dtype=np.intp)
-        if period := period_column(frame):
-            periods = number_people(require_column(frame, period).iloc[used])
+        periods = number_labels(frame, period_column(frame), used)
         for grouping, breakdown in zip(groupings, evidence.breakdowns, strict=True):
             if not breakdown.hidden:
                 totals.append(back_test(model, answers, y, rows.people, periods, grouping))

@@ -122,13 +122,14 @@ def model_card(subject: Subject) -> Section:
 
 
 def _sharing(sharing: Sharing) -> str:
+    team_sd = max(sharing.team_sd, sharing.new_team_sd)
     team, year = (
         f"learned from {column}" if column else "the default"
         for column in (sharing.team_column, sharing.year_column)
     )
     return (
         f"Their intervals let a team's days differ from what its answers suggest by an sd of "
-        f"{sharing.team_sd:.0%} ({team}), and a year's by {sharing.year_sd:.0%} ({year})."
+        f"{team_sd:.0%} ({team}), and a year's by {sharing.year_sd:.0%} ({year})."
     )
 
 
