@@ -18,7 +18,7 @@ from poissa.model.families.bernoulli import Bernoulli
 from poissa.model.families.gated import Hurdle
 from poissa.model.latents import Latents
 from poissa.model.response_kinds import kind_of
-from poissa.model.team import forecast_team
+from poissa.model.team_sharing import Sharing
 from poissa.training import fit
 
 MAX_DAYS = 40  # low enough for the last day to hold real mass
@@ -329,7 +329,7 @@ def test_effects_and_teams_agree_with_forecasts(name):
         return
     change = table.mean_days[0] - table.mean_days[1]
     assert table["effect_days.strain"][0] == pytest.approx(change, rel=0.01)
-    team = forecast_team(model, model.reader.read_table(frame[:20]))
+    team = replace(model, sharing=Sharing(0, 0)).predict_team(frame[:20])
     independent = np.sqrt(np.sum(model.predict(frame[:20]).sd_days ** 2))
     assert 0.93 * independent < team.sd_days < 1.15 * independent
 
