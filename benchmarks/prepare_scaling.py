@@ -50,7 +50,8 @@ def simulate(spells: int, folder: Path) -> tuple[Path, Path]:
 
 def cpu_seconds(files: tuple[Path, Path], out: Path) -> float:
     with contextlib.redirect_stdout(io.StringIO()):
-        return timed(lambda: prepare(*files, out, sickness_type=["sickness"], unlisted="zero"))[1]
+        rules = {"sickness_type": ["sickness"], "unlisted": "zero", "same_day": "largest"}
+        return timed(lambda: prepare(*files, out, **rules))[1]
 
 
 def main() -> int:

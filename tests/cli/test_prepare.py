@@ -75,7 +75,14 @@ def test_a_refusal_writes_nothing(run, more, message):
     assert sorted(path.name for path in Path().iterdir()) == ["q.csv", "s.csv"]
 
 
-@pytest.mark.parametrize("holidays", ["2024-01-01\n2024-12-25\n", "1.1.2024,a\n25.12.2024,b\n"])
+@pytest.mark.parametrize(
+    "holidays",
+    [
+        "2024-01-01\n2024-12-25\n",
+        "1.1.2024,a\n25.12.2024,b\n",
+        "Holidays 2024\n\n,day,name\n1,1.1.2024,a\n2,25.12.2024,b\n",
+    ],
+)
 def test_holidays_need_no_header(run, holidays):
     Path("h.csv").write_text(holidays)
     output = run("--out t.csv --unlisted exclude --holidays h.csv --keep laji=sairaus")

@@ -37,7 +37,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
     # Arrow's threads can deadlock an exiting interpreter if they hold a Python object's bytes.
     text = pa.BufferOutputStream()
     text.writelines([data, b"\n\n"])  # an empty last row, which only an unclosed quote can swallow
-    blocks = _blocks(text.getvalue(), separator, header_end, len(names), width)
+    blocks = _blocks(text.getvalue(), separator, header_end, len(names) if header_end else 0, width)
     names = unescape(pa.array(names)).to_pylist() + [""] * (width - len(names))
     return Source(names, blocks, separator, notes=notes + header_notes)
 

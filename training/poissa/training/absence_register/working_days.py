@@ -21,8 +21,12 @@ def working_days_before(holidays: pd.DataFrame | None, rules: Rules) -> Ints:
 
 
 def _listed(holidays: pd.DataFrame, rules: Rules) -> list[int]:
-    """The dates in the first column. Such lists often have no header, so its name may be one."""
-    cells = pd.concat([pd.Series([holidays.columns[0]], [1]), holidays.iloc[:, 0].astype(object)])
+    """The first column that has dates. Such lists often have no header, so its name may be one."""
+    columns = [
+        pd.concat([pd.Series([name], [1]), column.astype(object)])
+        for name, column in holidays.items()
+    ]
+    cells = next((own for own in columns if any(map(is_date, map(str, own)))), columns[0])
     headings = next((at for at, cell in enumerate(cells) if is_date(str(cell))), 1)
     table = Fields("holidays", cells.iloc[headings:].to_frame("1"), Columns())
     (days,) = read_dates(table, ["1"], rules)
