@@ -1,6 +1,7 @@
 """Records a small model of each family, fitted to simulated rows, unless it has one already."""
 
 import gzip
+from functools import partial
 from pathlib import Path
 
 from poissa.model import save_model
@@ -31,10 +32,17 @@ def main():
     records = cohort[[*PREDICTORS, "years", "team"]].head(3).assign(deps_score=[2, None, 11])
     FOLDER.mkdir(exist_ok=True)
     records.to_csv(FOLDER / "records.csv", index=False)
-    study = Study(response="absence_days", predictors=PREDICTORS, fitting={"points": 4})
+    study = Study(response="absence_days", predictors=PREDICTORS)
+    few_points = study.updated(fitting={"points": 4})
     names = [f"{family}/linear" for family in FAMILIES]
     names += [f"negbin/{kind}" for kind in (*KERNELS, "spline", "polynomial")]
-    makers = {name: lambda name=name: fit(cohort, model=name, study=study) for name in names}
+    names.append("hazard/spline+interactions")
+
+    def fitted(name):
+        has_points = any(kind in name for kind in (*KERNELS, "interactions"))
+        return fit(cohort, model=name, study=few_points if has_points else study)
+
+    makers = {name: partial(fitted, name) for name in names}
     makers |= {
         "dirichlet": lambda: fit(
             cohort, model="poisson/dp", study=study, fitting={"dp": {"components": 2}}

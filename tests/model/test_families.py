@@ -82,6 +82,17 @@ def ordinal(family, y, f):
     return expit(upper - f[0]) - expit(lower - f[0])
 
 
+def hazard(family, y, f):
+    loadings, logits = np.log(family.bends[:3]), np.log(family.bends[3:])
+    chance, band = family.within[y], family.band[y]
+    for index, contrasts in enumerate(family.contrasts.T):
+        level = family.loading[index] * np.exp(loadings @ contrasts[:3]) * f[0]
+        deviations = contrasts[0] * f[1] + contrasts[1] * f[2]
+        onward = expit(family.logits[index] + logits @ contrasts + level + deviations)
+        chance = chance * np.select([band > index, band == index], [onward, 1 - onward], 1)
+    return chance
+
+
 def hurdle(family, y, f):
     split = 1 + (family.below.latent_count if family.below else 0)
     below = reference(family.below, y, f[1:split]) if family.below else y == 0
@@ -96,6 +107,7 @@ REFERENCES = {
     "VaryingNegativeBinomial": lambda family, y, f: negbin(y, f[0], np.exp(f[1])),
     "CompoundPoisson": compound,
     "Ordinal": ordinal,
+    "Hazard": hazard,
     "Hurdle": hurdle,
     "ZeroTruncated": lambda family, y, f: (
         (y > 0) * reference(family.count, y, f) / (1 - reference(family.count, 0 * y, f))
@@ -352,7 +364,7 @@ def test_every_parameter_is_reported(name):
     def parameters(family):
         if isinstance(family, Hurdle):
             return [v for branch in family.branches if branch for v in parameters(branch)]
-        return list(family.parameters.values())
+        return list(family.reported.values())
 
     listed = [each.mean for each in model.estimates if each.section.startswith("Family parameters")]
     assert listed == parameters(model.components[0].family)

@@ -28,7 +28,7 @@ def test_train_takes_the_keywords_of_fit(cohort):
         ({"fitting": {"coefficient_sd": 1}}, "coefficient_sd would have no effect"),
         ({"fitting": {"g": 3, "coefficients": "lasso"}}, "fitting.g would have no effect"),
         ({"fitting": {"knots": 9}}, "needs the structure spline"),
-        ({"fitting": {"points": 9}}, "needs a Gaussian process"),
+        ({"fitting": {"points": 9}}, "or a Gaussian process"),
         ({"fitting": {"mcmc": {"chains": 2}}}, "needs the option :mcmc"),
         ({"fitting": {"spread_predictors": ["sex"]}}, "negbin-varying"),
         ({"model": "poisson/dp", "fitting": {"inference": "ep"}}, "other than poisson/dp"),

@@ -163,11 +163,11 @@ class Model:
         answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
         return Forecasts(self.questionnaire, answers, request)
 
-    def log_scores(self, answers: Answers, y: Array) -> Array:
-        """(2, n) log predictive densities of `y`, and forecast means; NaN if refused."""
-        scores = np.full((2, len(y)), np.nan)
+    def log_scores(self, answers: Answers, y: Array, long: int = 0) -> Array:
+        """(3, n) `kind.score` of the forecasts against the observed `y`; NaN if refused."""
+        scores = np.full((3, len(y)), np.nan)
         for rows, batch in self.batches(answers):
-            scores[:, rows] = self.kind.score(batch.members(self.components), batch, y[rows])
+            scores[:, rows] = self.kind.score(batch.members(self.components), batch, y[rows], long)
         return scores
 
     def batches(self, answers: Answers) -> Iterator[tuple[Array, Batch]]:

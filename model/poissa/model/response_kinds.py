@@ -33,7 +33,8 @@ from poissa.model.terms import JITTER
 @dataclass(frozen=True)
 class ResponseKind(ABC):
     name: ClassVar[str]
-    baseline_family: ClassVar[str]  # with no predictors, the model that gains are measured from
+    # With no predictors, the best of these is the baseline that gains are measured from.
+    baseline_families: ClassVar[tuple[str, ...]]
     dtype: ClassVar[type]  # of the observed values
     # Whether its models are registered and served. Others stay with the analyst, and take no
     # exposure.
@@ -52,8 +53,9 @@ class ResponseKind(ABC):
         """The outcomes whose association with each predictor is reported."""
 
     @abstractmethod
-    def score(self, members: Sequence[Member], batch: Batch, y: Array) -> Array:
-        """(2, n) the log predictive density of each observed value, and the forecast mean."""
+    def score(self, members: Sequence[Member], batch: Batch, y: Array, long: int = 0) -> Array:
+        """(3, n) the log predictive density of each observed value, the forecast mean, and the log
+        score of whether there were `long` days or more, which is 0 where that is no question."""
 
     @abstractmethod
     def check(self, members: Sequence[Member], batch: Batch) -> None:
@@ -74,7 +76,7 @@ class Days(ResponseKind):
     """Whole days of absence, from 0 to `max_days`."""
 
     name = "days"
-    baseline_family = "negbin"
+    baseline_families: ClassVar[tuple[str, ...]] = ("ordinal", "negbin", "hurdle-negbin", "hazard")
     dtype = np.intp
 
     def read(self, frame: pd.DataFrame, declared: Response) -> tuple[Response, Array]:
@@ -95,9 +97,11 @@ class Days(ResponseKind):
     def outcomes(self, components: Sequence[Component]) -> tuple[str, ...]:
         return "days", "any", "days_if_any"
 
-    def score(self, members: Sequence[Member], batch: Batch, y: Array) -> Array:
+    def score(self, members: Sequence[Member], batch: Batch, y: Array, long: int = 0) -> Array:
         pmf = batch.pmf_of(members)
-        return np.array([log_score(pmf, y), pmf @ np.arange(pmf.shape[1])])
+        sides = np.column_stack([pmf[:, :long].sum(axis=1), pmf[:, long:].sum(axis=1)])
+        tail = log_score(sides, (y >= long).astype(np.intp))
+        return np.array([log_score(pmf, y), pmf @ np.arange(pmf.shape[1]), tail])
 
     def check(self, members: Sequence[Member], batch: Batch) -> None:
         pmf = batch.pmf_of(members)
@@ -118,7 +122,7 @@ class AnyAbsence(Days):
     """Days cut off at 1, so that the model tells only whether there is any absence."""
 
     name = "any absence"
-    baseline_family = "bernoulli"
+    baseline_families = ("bernoulli",)
 
     def read(self, frame: pd.DataFrame, declared: Response) -> tuple[Response, Array]:
         days = read_days(frame, declared)
@@ -140,7 +144,7 @@ class Measurement(ResponseKind):
     """Any number, modelled by a continuous family."""
 
     name = "measurement"
-    baseline_family = "gaussian"
+    baseline_families = ("gaussian", "student-t")
     dtype = float
     served = False
 
@@ -162,9 +166,9 @@ class Measurement(ResponseKind):
             mixtures.append(cast(Continuous, family).predictive(Latents(latents.mean, covariance)))
         return NormalMixture.of([member.weight for member in members], mixtures)
 
-    def score(self, members: Sequence[Member], batch: Batch, y: Array) -> Array:
+    def score(self, members: Sequence[Member], batch: Batch, y: Array, long: int = 0) -> Array:
         mixture = self.predictive(members)
-        return np.array([np.maximum(mixture.log_density(y), LOWEST_LOG_SCORE), mixture.mean])
+        return np.array([np.maximum(mixture.log_density(y), LOWEST_LOG_SCORE), mixture.mean, 0 * y])
 
     def check(self, members: Sequence[Member], batch: Batch) -> None:
         if not np.isfinite(self.predictive(members).mean).all():

@@ -172,6 +172,21 @@ class Process(Term):
         return np.asarray(prior - row_dots(of_x, of_z))
 
 
+@stored("interactions")
+@dataclass(frozen=True, eq=False)
+class Interactions(FiniteTerm):
+    """A Gaussian process with a fixed kernel, cut down to what its inducing points can express.
+
+    This is the subset of regressors (GPML, section 8.3.1). Only its variance is learned, which
+    makes it far cheaper to fit than a `Process`.
+    """
+
+    process: Process
+
+    def functions(self, x: Array) -> Array:
+        return self.process.features(x)
+
+
 @stored("basis")
 @dataclass(frozen=True, eq=False)
 class Basis:

@@ -84,7 +84,9 @@ def test_names_stay_text_and_nothing_is_fetched(page):
 
 def test_nothing_describes_fewer_than_ten_people(page):
     tables = "".join(file.read_text(encoding="utf-8") for file in page.folder.glob("tables/*"))
-    assert not re.search(r"RARE-ANSWER|S000|97\.125|(?<![\d.])347\b", page.text + tables)
+    assert not re.search(
+        r"RARE-ANSWER|S000|97\.125|(?<![\d.])347(\.0)?(?![\d.])", page.text + tables
+    )
     assert "fewer than 10 rows" in page.text
     assert (page.table("days").observed * 397).round().min() >= 10
     assert page.table("calibration").rows.min() >= 10

@@ -22,6 +22,10 @@ def panel(cohort):
     return years.assign(site=np.where(years.index == 0, 1, years.index % 400 % 7))
 
 
+def choose_by_density(scores, max_members, plain=0):
+    return choose(scores, 0 * scores, max_members, plain)
+
+
 def splits_of(frame, **validation):
     study = Study(**COLUMNS, predictors=FEW, validation=validation)
     return make_splits(make_dataset(frame, study), frame, study.validation, 0)[0]
@@ -73,22 +77,22 @@ def test_leave_one_out_does_not_learn_from_the_same_person(cohort):
 def test_stacking_finds_the_weights_of_a_true_mixture():
     rng = np.random.default_rng(0)
     y = rng.normal(np.where(rng.random(4000) < 0.3, -2, 2))
-    weights = choose(np.array([norm.logpdf(y, centre) for centre in (-2, 9, 2)]), 3)
+    weights = choose_by_density(np.array([norm.logpdf(y, centre) for centre in (-2, 9, 2)]), 3)
     assert weights == pytest.approx([0.3, 0, 0.7], abs=0.02)
 
 
 @pytest.mark.parametrize(("lead", "expected"), [(0.0019, [1, 0]), (0.0021, [0, 1])])
 def test_a_tie_goes_to_the_simpler_model(lead, expected):
     scores = -np.random.default_rng(0).exponential(size=500)
-    assert choose(np.array([scores, scores + lead]), 3).tolist() == expected
+    assert choose_by_density(np.array([scores, scores + lead]), 3).tolist() == expected
 
 
 def test_a_model_without_predictors_is_never_part_of_a_stack():
     y = np.random.default_rng(0).normal(np.tile([-2, 2, 2], 500))
     scores = np.array([norm.logpdf(y, centre) for centre in (-2, 2)])
-    assert choose(scores, 3).min() > 0.3
-    assert choose(scores, 3, plain=1).tolist() == [0, 1]
-    assert choose(scores[::-1], 3, plain=1).tolist() == [1, 0]
+    assert choose_by_density(scores, 3).min() > 0.3
+    assert choose_by_density(scores, 3, plain=1).tolist() == [0, 1]
+    assert choose_by_density(scores[::-1], 3, plain=1).tolist() == [1, 0]
 
 
 def test_paired_differences_count_people_not_rows():
@@ -106,7 +110,7 @@ def test_a_failed_candidate_is_reported_and_the_rest_go_on(cohort):
     assert training.model.name == "negbin/linear"
     assert {row.name: row.status[:6] for row in training.leaderboard} == {
         "negbin/linear": "ok",
-        "negbin/none": "ok",
+        training.model.validation.baseline: "ok",
         "three-part/linear": "failed",
     }
     with pytest.raises(FitError, match="no candidate"):
@@ -178,3 +182,10 @@ def test_a_candidate_named_like_the_baseline_does_not_replace_it():
     )
     validation = training.model.validation
     assert validation.cv_mlpd - validation.baseline_mlpd > 0.3
+
+
+@pytest.mark.parametrize(("worse_by", "winner"), [(0.0003, 0), (0.001, 1)])
+def test_a_model_that_misplaces_long_absence_does_not_win_a_tie(worse_by, winner):
+    scores, tails = np.full((2, 50), -2.0), np.full((2, 50), -0.1)
+    tails[0] -= worse_by
+    assert choose(scores, tails, 1).argmax() == winner

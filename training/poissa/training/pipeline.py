@@ -131,9 +131,14 @@ def train(
         counts = len(choice.rows), count_people(sample.people[choice.rows])
         chosen = replace(
             _finished(chosen, plan.data, frame, plan.study),
-            baseline=fitter.fit(plan.baseline).model.components,
+            baseline=fitter.fit(baseline.spec).model.components,
             validation=Validation(
-                plan.method, *counts, mlpd, mlpd - standing.gain, standing.gain_se
+                plan.method,
+                *counts,
+                mlpd,
+                mlpd - standing.gain,
+                standing.gain_se,
+                baseline.spec.name,
             ),
         )
         if chosen.kind.served:
@@ -179,13 +184,21 @@ def _run_candidates(plan: Plan, pool: TaskPool) -> tuple[Trial, list[Trial], tup
         winner, loo_leaderboard = _leave_one_out(plan, pool)
         specs = [winner]
     run = partial(run_trials, data=plan.sample, splits=plan.splits, seed=plan.study.seed, pool=pool)
-    baseline, *trials = run([plan.baseline, *(spec for spec in specs if spec != plan.baseline)])
-    if plan.baseline_competes:
+    found = run(list(dict.fromkeys([*plan.baselines, *specs])))
+    baseline = _best(found[: len(plan.baselines)])
+    trials = [trial for trial in found if trial.spec in specs]
+    if not (plan.study.models or plan.study.preset):
+        # The baseline may win by default; when the analyst names models, one of them does.
         trials.insert(0, baseline)
     if plan.study.prune:
         best = Choice(trials, baseline, plan.sample, plan.splits, 1).members[0][0].spec
         trials += run([_pruned(best)])
     return baseline, trials, loo_leaderboard
+
+
+def _best(trials: list[Trial]) -> Trial:
+    """By the log score alone; a failed trial only if all failed."""
+    return max(trials, key=lambda trial: (not trial.failure, trial.log_density.sum()))
 
 
 def _pruned(spec: ModelSpec) -> ModelSpec:
@@ -200,10 +213,10 @@ def _leave_one_out(plan: Plan, pool: TaskPool) -> tuple[ModelSpec, tuple[Standin
     order = rng.permutation(len(data))
     rows = np.sort(order[np.unique(data.people[order], return_index=True)[1]])
     data = data.take(rows).sample(_LOO_ROWS, rng)
-    reference, *trials = run_leave_one_out([plan.baseline, *plan.specs], data, study.seed, pool)
+    found = run_leave_one_out([*plan.baselines, *plan.specs], data, study.seed, pool)
+    reference, trials = _best(found[: len(plan.baselines)]), found[len(plan.baselines) :]
     everyone = [Split(np.arange(len(data)), np.arange(len(data)))]
-    sound = [trial for trial in trials if not trial.failure] or trials
-    best = max(sound, key=lambda trial: trial.log_density.sum())
+    best = _best(trials)
     if study.prune and not best.failure:
         trials += run_leave_one_out([_pruned(best.spec)], data, study.seed, pool)
     choice = Choice([best], reference, data, everyone, 1, also_listed=trials)

@@ -6,6 +6,7 @@ from poissa.model.families.compound import CompoundPoisson
 from poissa.model.families.counts import NegativeBinomial, Poisson, ZeroTruncated
 from poissa.model.families.gated import Hurdle
 from poissa.model.families.gaussian import Gaussian, VaryingGaussian
+from poissa.model.families.hazard import Hazard
 from poissa.model.families.inflated import ZeroInflated
 from poissa.model.families.mixture import PoissonMixture
 from poissa.model.families.ordinal import Ordinal
@@ -23,6 +24,7 @@ FAMILIES: dict[str, Family] = {
     "poisson": Poisson(),
     "negbin": NegativeBinomial(),
     "ordinal": Ordinal(),
+    "hazard": Hazard(),
     "compound-poisson": CompoundPoisson(),
     "hurdle-poisson": Hurdle(ZeroTruncated(Poisson())),
     "hurdle-negbin": Hurdle(ZeroTruncated(NegativeBinomial())),

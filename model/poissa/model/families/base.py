@@ -87,6 +87,8 @@ class Likelihood(Family):
     parameter_names: ClassVar[tuple[str, ...]] = ()  # positive fields, optimised as logarithms
     quadrature_step: ClassVar[float] = 0.25  # the density is smooth in f at this distance
     spread_name: ClassVar[str] = ""  # what the last latent is, if it sets the spread
+    # What each latent after the first is for, if they are small deviations from the first.
+    deviation_names: ClassVar[tuple[str, ...]] = ()
     noise_name: ClassVar[str | None] = None  # the parameter that scales a measurement's noise
     # False where fitting rows exactly makes the density unbounded: a mode then misleads.
     bounded: ClassVar[bool] = True

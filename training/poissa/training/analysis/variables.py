@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from poissa.model import Model
 from poissa.model.families.gated import Gated, Hurdle
+from poissa.model.families.hazard import Hazard
 from poissa.model.summary import Comparison
 from poissa.training.analysis.comparisons import ComparisonDraws, average_comparisons
 from poissa.training.fitting.fitter import Fit, Fitter
@@ -54,15 +55,16 @@ def chance_of_any_effect(fitter: Fitter, spec: ModelSpec) -> float:
 def select_variables(
     model: Model, comparisons: ComparisonDraws, any_effect: float = 1.0
 ) -> VariableSelection:
-    """A model with a zero part is judged part by part, and any other by its first outcome.
+    """A model with separate effects on zeros is judged part by part, any other as a whole.
 
     No sign is right unless there are effects, whose probability is `any_effect`.
     """
     summaries = comparisons.summaries
     if not summaries:
         return VariableSelection((), None, ())
-    gated = any(isinstance(component.family, Gated) for component in model.components)
-    outcomes = _PARTS if gated else (summaries[0].outcome,)
+    families = [component.family for component in model.components]
+    in_parts = any(isinstance(family, Gated | Hazard) for family in families)
+    outcomes = _PARTS if in_parts else (summaries[0].outcome,)
     left = [index for index, summary in enumerate(summaries) if summary.outcome in outcomes]
     marginal = tuple(
         summaries[index] for index in left if summaries[index].low95 * summaries[index].high95 > 0

@@ -1,9 +1,10 @@
-"""Training rows as model inputs, with all that is learned from the predictors alone."""
+"""Training rows as model inputs, with what all candidates on those rows share."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from poissa.model.arrays import Array
 from poissa.model.encoding import Encoding
@@ -59,7 +60,32 @@ class Design:
         """
         count = min(len(self.people_inputs) // MIN_PEOPLE, self.settings.points)
         x = self.people_inputs[:, : len(self.encoding.predictors)]
-        return np.array(_group_means(x, max(count, 1)))
+        if self.settings.priors != "pooled":  # the thesis's analyses treat all inputs alike
+            return np.array([x[rows].mean(axis=0) for rows in _groups(x, max(count, 1))])
+        position = np.tanh(x / (2 * self.input_sd)) * np.sqrt(self.relevance)
+        return np.array([x[rows].mean(axis=0) for rows in _groups(position, max(count, 1))])
+
+    @cached_property
+    def input_sd(self) -> Array:
+        """(predictors,)."""
+        return np.asarray(self._sample_inputs[:, self.encoding.predictors].std(axis=0))
+
+    @cached_property
+    def relevance(self) -> Array:
+        """(predictors,) roughly how much the response moves with each input.
+
+        It is the size of the input's slope and bend in a ridge regression of the response's normal
+        scores, with a floor of one standard error so that no input is left out.
+        """
+        _, level, counts = np.unique(self._sample.y, return_inverse=True, return_counts=True)
+        n, z = len(level), self._sample_inputs[:, self.encoding.predictors] / self.input_sd
+        scores = ndtri((counts.cumsum() - counts / 2) / n)[level]
+        features = np.hstack([z, (z.clip(-2, 2) ** 2 - 1) / np.sqrt(2)])
+        ridge = (10 + 0.02 * n) * np.eye(features.shape[1])
+        weights = np.linalg.solve(
+            features.T @ features + ridge, (scores - scores.mean()) @ features
+        )
+        return np.asarray(np.sqrt((weights.reshape(2, -1) ** 2).sum(axis=0) + 1 / n))
 
     @cached_property
     def _sample(self) -> Dataset:
@@ -70,18 +96,19 @@ class Design:
         return self.encoding.impute(self._sample.answers.codes)
 
 
-def _group_means(x: Array, count: int) -> list[Array]:
-    """Split the rows along their widest direction, again and again, into near-equal groups."""
-    mean = x.mean(axis=0)
+def _groups(x: Array, count: int) -> list[Array]:
+    """The rows of near-equal groups, from splitting again and again where x is widest."""
     if count == 1:
-        return [mean]
-    centred = x - mean
+        return [np.arange(len(x))]
+    centred = x - x.mean(axis=0)
     direction = np.ones(x.shape[1]) + np.arange(x.shape[1]) / x.shape[1]
     for _ in range(8):
         direction = centred @ direction @ centred
         direction /= np.abs(direction).max() + 1e-300
     order = np.argsort(np.round(centred @ direction, 9), kind="stable")
-    cut = len(x) * (count // 2) // count
-    return _group_means(x[order[:cut]], count // 2) + _group_means(
-        x[order[cut:]], count - count // 2
-    )
+    halves = np.split(order, [len(x) * (count // 2) // count])
+    return [
+        half[rows]
+        for half, share in zip(halves, (count // 2, count - count // 2), strict=True)
+        for rows in _groups(x[half], share)
+    ]

@@ -21,7 +21,6 @@ def _under(*priors: str) -> Callable[[ModelSpec], bool]:
 
 
 _NOT_DIRICHLET = _in_parts, f"a model other than poisson/{DIRICHLET}"
-_GP = _has(*KERNELS), f"a Gaussian process: {', '.join(KERNELS)}"
 # For each setting that does not act on every model: the test, and what it needs in words.
 _NEEDS: dict[str, tuple[Callable[[ModelSpec], bool], str]] = {
     "priors": _NOT_DIRICHLET,
@@ -29,8 +28,8 @@ _NEEDS: dict[str, tuple[Callable[[ModelSpec], bool], str]] = {
     "hyperparameters": _NOT_DIRICHLET,
     "imputations": _NOT_DIRICHLET,
     "coefficients": _NOT_DIRICHLET,
-    "exact_rows": _GP,
-    "points": _GP,
+    "exact_rows": (_has(*KERNELS), f"a Gaussian process: {', '.join(KERNELS)}"),
+    "points": (_has("interactions", *KERNELS), "the structure interactions, or a Gaussian process"),
     "knots": (_has("spline"), "the structure spline"),
     "degree": (_has("polynomial"), "the structure polynomial"),
     "dp": (_has(DIRICHLET), f"the model poisson/{DIRICHLET}"),

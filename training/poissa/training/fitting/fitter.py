@@ -23,7 +23,7 @@ from poissa.training.fitting.estimates.coefficients import spread_estimates
 from poissa.training.fitting.estimates.intervals import across_imputations
 from poissa.training.fitting.part import PartFit, fit_part
 from poissa.training.fitting.spec import DIRICHLET, ModelSpec
-from poissa.training.structure.terms import build_structure, with_spread
+from poissa.training.structure.terms import build_structure, with_deviations, with_spread
 
 _BLOCK_ROWS = 2000
 
@@ -125,6 +125,8 @@ class Fitter:
         )
         if key not in self._parts or (estimates and self._parts[key].estimates is None):
             structure = build_structure(spec.structure, self.design, inputs, spec.settings.priors)
+            if count := len(part.likelihood.deviation_names):
+                structure = with_deviations(structure, count, self.design, inputs)
             if part.likelihood.spread_name:
                 structure = with_spread(
                     structure, spec.structure, self.design, inputs, spec.settings

@@ -118,6 +118,6 @@ class ExpectationPropagation:
 @cache
 def _product_rule(dimensions: int) -> tuple[Array, Array]:
     """(L, q) Gauss-Hermite nodes and their log weights."""
-    nodes, weights = hermite_rule(32 if dimensions == 1 else 12)
+    nodes, weights = hermite_rule({1: 32, 2: 12}.get(dimensions, 5))
     chosen = np.array(list(product(range(len(nodes)), repeat=dimensions))).T
     return nodes[chosen], np.log(weights)[chosen].sum(axis=0)

@@ -31,6 +31,8 @@ def determinant(matrices: Array) -> Array:
         return np.asarray(matrices[0, 0])
     if len(matrices) == 2:
         return np.asarray(matrices[0, 0] * matrices[1, 1] - matrices[0, 1] * matrices[1, 0])
+    if len(matrices) == 3:
+        return np.asarray((matrices[0] * np.cross(matrices[1], matrices[2], axis=0)).sum(axis=0))
     return np.asarray(np.linalg.det(matrices.transpose(2, 0, 1)))
 
 
@@ -40,6 +42,9 @@ def inverse(matrices: Array) -> Array:
     if len(matrices) == 2:
         (a, b), (c, d) = matrices
         return np.asarray(np.array([[d, -b], [-c, a]]) / determinant(matrices))
+    if len(matrices) == 3:
+        cofactors = np.cross(matrices[[1, 2, 0]], matrices[[2, 0, 1]], axis=1)
+        return np.asarray(cofactors.swapaxes(0, 1) / (matrices[0] * cofactors[0]).sum(axis=0))
     return np.linalg.inv(matrices.transpose(2, 0, 1)).transpose(1, 2, 0)
 
 

@@ -114,3 +114,19 @@ class Lasso(Prior):
         halves, power = np.exp(theta) / 2, len(theta) + self.shape
         total = self.rate + halves.sum()
         return float(theta.sum() - power * np.log(total)), 1 - power * halves / total
+
+
+@dataclass(frozen=True)
+class LogStudent(Prior):
+    """θ ~ Student-t(degrees, 0, scale), up to a constant: near 0 unless the rows insist."""
+
+    scale: float
+    degrees: float = 3.0
+
+    def log_density(self, theta: Array) -> tuple[float, Array]:
+        width = self.degrees * self.scale**2
+        value = -(self.degrees + 1) / 2 * np.log1p(theta**2 / width).sum()
+        return float(value), -(self.degrees + 1) * theta / (width + theta**2)
+
+    def guess_covariance(self, size: int) -> Array:
+        return np.asarray(self.scale**2 * np.eye(size))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
 from poissa.model.families.counts import NegativeBinomial
+from poissa.model.families.hazard import LOADING_PARAMETERS, LOGIT_PARAMETERS
 from poissa.model.response_kinds import MEASUREMENT, ResponseKind
 from poissa.training.priors.densities import (
     Flat,
@@ -13,6 +14,7 @@ from poissa.training.priors.densities import (
     Hierarchical,
     InverseChiSquared,
     LogNormal,
+    LogStudent,
     Prior,
     RootStudent,
 )
@@ -33,13 +35,23 @@ def _around(mean: float, sd: float, mean_sd: float = 0.0) -> Hyperprior:
 POOLED: dict[str, Hyperprior] = {
     "constant": Hyperprior(None, 10.0),
     "linear": _around(-3.5, 0.8, 1.5),
-    "spline": _around(-7.0, 1.0, 1.2),
+    "spline": _around(-6.5, 1.5, 1.5),
     "polynomial": _around(-5.0, 1.0, 1.5),
     "length_scale": _around(1.0, 0.4, 0.6),
     "magnitude": _around(-1.0, 1.2),
     "weight": _around(-2.5, 0.7, 1.5),
     "dispersion": _around(0.0, 1.5),
     "stretch": _around(0.0, 0.25),
+    "interactions": _around(-4.0, 1.5),
+    **dict.fromkeys(LOADING_PARAMETERS, Hyperprior(LogStudent(0.2), 1.0)),
+    **dict.fromkeys(LOGIT_PARAMETERS, Hyperprior(LogStudent(0.12), 1.0)),
+}
+
+# With few rows these hold a deviation near 0, which leaves one effect for each predictor.
+DEVIATIONS: dict[str, Hyperprior] = {
+    "constant": Hyperprior(None, 0.003),
+    "linear": _around(-6.0, 1.2, 1.5),
+    "spline": _around(-7.5, 1.2, 1.5),
 }
 
 # Predictors explain little of absence, but may explain nearly all of a measurement.
@@ -49,6 +61,7 @@ _OF_MEASUREMENTS = {
     "polynomial": _around(-3.0, 2.0, 2.5),
     "length_scale": _around(0.3, 0.8, 1.2),
     "magnitude": _around(-0.5, 1.5),
+    "interactions": _around(-2.0, 2.0),
     "weight": _around(0.0, 1.5, 2.0),
 }
 

@@ -9,14 +9,8 @@ from poissa.training.study import FittingSettings, Study
 from poissa.training.study.preset import THESIS_FAMILIES, THESIS_STRUCTURES
 
 DEFAULT_CANDIDATES = (
-    "ordinal/none",
-    "negbin/linear",
     "ordinal/linear",
-    "hurdle-negbin/linear",
-    "hurdle-ordinal/linear",
-    "ordinal/spline+matern52",
-    "hurdle-negbin/spline+matern52",
-    "hurdle-ordinal/spline+matern52",
+    "hazard/spline+interactions",
 )
 
 
@@ -27,17 +21,16 @@ def named_specs(study: Study) -> list[ModelSpec]:
     return list({spec.name: spec for spec in specs}.values())
 
 
-def baseline_spec(study: Study, kind: ResponseKind, rivals: list[ModelSpec]) -> ModelSpec:
-    """The model with no predictors and no random effects, whatever the study's priors."""
+def baseline_specs(study: Study, kind: ResponseKind, rivals: list[ModelSpec]) -> list[ModelSpec]:
+    """The models with no predictors and no random effects, whatever the study's priors."""
     settings = FittingSettings(
         standardisation=study.fitting.standardisation,
         warp_skewed=study.fitting.warp_skewed,
         dependence="independent" if study.random or study.errors else "declared",
     )
-    baseline = parse_spec(f"{kind.baseline_family}/none", settings)
-    if baseline not in rivals and any(rival.name == baseline.name for rival in rivals):
-        return replace(baseline, name=f"{baseline.name} (baseline)")
-    return baseline
+    specs = [parse_spec(f"{family}/none", settings) for family in kind.baseline_families]
+    taken = {rival.name for rival in rivals if rival not in specs}
+    return [replace(s, name=f"{s.name} (baseline)") if s.name in taken else s for s in specs]
 
 
 def over_groups(

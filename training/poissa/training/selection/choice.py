@@ -46,8 +46,9 @@ class Choice:
             raise FitError(f"no candidate could be fitted: {'; '.join(causes)}")
         self.rows = np.concatenate([split.test for split in splits])
         self._scores = np.array([trial.log_density for trial in self._sound])
+        tails = np.array([trial.tail for trial in self._sound])
         plain = sum(trial.spec.structure == ("none",) for trial in self._sound)
-        weights = choose(self._scores, max_members, plain)
+        weights = choose(self._scores, tails, max_members, plain)
         self.members = [
             (self._sound[index], float(weights[index])) for index in np.flatnonzero(weights)
         ]
@@ -58,7 +59,12 @@ class Choice:
         people = np.unique(data.people[self.rows], return_inverse=True)[1]
         self._group = self._split if len(splits) > 1 else people % 5
         self._choices = [
-            choose(self._scores[:, self._group != index], max_members, plain)
+            choose(
+                self._scores[:, self._group != index],
+                tails[:, self._group != index],
+                max_members,
+                plain,
+            )
             for index in np.unique(self._group)
         ]
 

@@ -24,7 +24,7 @@ class Plan:
     design: Design  # of all usable rows
     data: Dataset  # those rows, with every note for the analyst
     specs: list[ModelSpec]
-    baseline: ModelSpec
+    baselines: list[ModelSpec]  # without predictors; gains are over the best of them
     sample: Dataset  # the rows that candidates are compared on: all, unless they are very many
     splits: list[Split]  # of the sample
     method: str  # the splits in words
@@ -36,11 +36,6 @@ class Plan:
         if stacked is None:
             stacked = not (study.models or study.prune or study.validation.method == "loo")
         return MAX_MEMBERS if stacked else 1
-
-    @property
-    def baseline_competes(self) -> bool:
-        """The baseline may win by default; when the analyst names models, one of them does."""
-        return self.baseline in self.specs or not (self.study.models or self.study.preset)
 
 
 def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
@@ -56,5 +51,5 @@ def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
     design = Design(data, study.fitting, study.seed)
     with threadpool_limits(1):
         data = replace(data, notes=data.notes + encoding_notes(data, design.encoding))
-    baseline = candidates.baseline_spec(study, data.kind, specs)
-    return Plan(study, design, data, specs, baseline, sample, splits, method)
+    baselines = candidates.baseline_specs(study, data.kind, specs)
+    return Plan(study, design, data, specs, baselines, sample, splits, method)

@@ -9,37 +9,54 @@ from poissa.model import Model
 from poissa.model.arrays import Array
 
 TIE = 0.002  # MLPDs this close are equal, and the simpler choice wins
+_TAIL_TIE = 0.0005  # but not if its log score for long absence is worse by more than this
 MAX_MEMBERS = 3
 _PRIOR_ROWS = 10  # each member starts with this many rows' worth of weight
 
 
-def choose(log_densities: Array, max_members: int, plain: int = 0) -> Array:
+def choose(log_densities: Array, tails: Array, max_members: int, plain: int = 0) -> Array:
     """(candidates,) weights, from (candidates, n) scores ordered from simple to complex.
 
-    The first `plain` have no predictors. They win alone or not at all: in a stack they would put
-    a share of every effect's posterior at exactly zero.
+    Few rows lie in the tail, so the log density hardly notices who gets the long absences, which
+    hold most of the days. The log scores of that event, `tails`, are therefore added to it.
+
+    The first `plain` candidates have no predictors. They win alone or not at all: in a stack they
+    would put a share of every effect's posterior at exactly zero.
     """
+    chances = np.exp([log_densities, tails])
     if max_members == 1 or plain in (0, len(log_densities)):
-        return _greedy_stack(log_densities, max_members)
-    alone = np.append(_greedy_stack(log_densities[:plain], 1), np.zeros(len(log_densities) - plain))
-    stacked = np.append(np.zeros(plain), _greedy_stack(log_densities[plain:], max_members))
-    without, with_predictors = np.log([alone, stacked] @ np.exp(log_densities)).mean(axis=1)
-    return stacked if with_predictors >= without + TIE else alone
+        return _greedy_stack(chances, max_members)
+    alone = np.append(_greedy_stack(chances[:, :plain], 1), np.zeros(len(log_densities) - plain))
+    stacked = np.append(np.zeros(plain), _greedy_stack(chances[:, plain:], max_members))
+    return (alone, stacked)[_simplest_of_best(_scores([alone, stacked], chances))]
 
 
-def _greedy_stack(log_densities: Array, max_members: int) -> Array:
-    densities, count = np.exp(log_densities), len(log_densities)
-    members: list[int] = []
-    weights, score = np.zeros(count), -np.inf
+def _scores(mixtures: Sequence[Array], chances: Array) -> Array:
+    """(2, mixtures) the mean log density and the mean log score of long absence."""
+    return np.asarray(np.log(np.array(mixtures) @ chances).mean(axis=2))
+
+
+def _simplest_of_best(scores: Array) -> int:
+    """The first of those that tie with the best, both in all and in the tail."""
+    total, tail = scores.sum(axis=0), scores[1]
+    best = total.argmax()
+    return int(np.argmax((total > total[best] - TIE) & (tail >= tail[best] - _TAIL_TIE)))
+
+
+def _greedy_stack(chances: Array, max_members: int) -> Array:
+    """Adds the best candidate to the mixture for as long as that gains more than a tie."""
+    count, members = chances.shape[1], list[int]()
+    weights, reached = np.zeros(count), -np.inf
     while len(members) < min(max_members, count):
         others = [index for index in range(count) if index not in members]
-        mixtures = [_mixture_weights(densities, [*members, index]) for index in others]
-        scores = np.log(np.array(mixtures) @ densities).mean(axis=1)
-        if scores.max() < score + TIE:
+        mixtures = [_mixture_weights(chances[0], [*members, index]) for index in others]
+        scores = _scores(mixtures, chances)
+        scores[:, scores.sum(axis=0) < reached + TIE] = -np.inf
+        if np.isinf(scores).all():
             break
-        simplest = int(np.argmax((scores > scores.max() - TIE) & (scores >= score + TIE)))
-        members.append(others[simplest])
-        weights, score = mixtures[simplest], scores[simplest]
+        chosen = _simplest_of_best(scores)
+        members.append(others[chosen])
+        weights, reached = mixtures[chosen], scores[:, chosen].sum()
     return weights
 
 

@@ -30,8 +30,15 @@ class Trial:
     failure: str | None
     log_density: Array  # of each held-out row, split after split
     mean_days: Array
+    tail: Array  # the log score of whether the absence was long
     models: tuple[Model, ...]  # one for each split
     seconds: float  # of CPU time
+
+
+def long_absence(data: Dataset) -> int:
+    """The days from which an absence is long for this table: the top 2.5%, or its 20 longest."""
+    count = min(max(len(data) // 40, 20), len(data) // 2)
+    return max(int(np.partition(data.y, -count)[-count]), 1)
 
 
 def run_trials(
@@ -39,7 +46,7 @@ def run_trials(
 ) -> list[Trial]:
     sides = [(data.take(split.train), data.take(split.test)) for split in splits]
     tasks = [
-        partial(_run, alike, train, seed, partial(_on_held_out, test))
+        partial(_run, alike, train, seed, partial(_on_held_out, test, long_absence(data)))
         for alike in _sharing_parts(specs)
         for train, test in sides
     ]
@@ -77,24 +84,26 @@ def _run(
             # The sampler runs on a thread of its own.
             clock = time.process_time if spec.settings.inference == "mcmc" else time.thread_time
             started, failure, models = clock(), None, []
-            log_density = mean_days = np.zeros(0)
+            scores = np.zeros((3, 0))
             try:
-                model, (log_density, mean_days) = judge(fitter, spec)
+                model, scores = judge(fitter, spec)
                 models.append(model)
-                if not np.isfinite(log_density + mean_days).all():
+                if not np.isfinite(scores).all():
                     failure = "its forecasts are not finite"
             except PoissaError as error:
                 failure = str(error)
             except Exception as error:  # its text could quote data, and the others must go on
                 failure = f"an unexpected {type(error).__name__}"
             seconds = clock() - started
-            trials.append(Trial(spec, failure, log_density, mean_days, tuple(models), seconds))
+            trials.append(
+                Trial(spec, failure, scores[0], scores[1], scores[2], tuple(models), seconds)
+            )
     return trials
 
 
-def _on_held_out(test: Dataset, fitter: Fitter, spec: ModelSpec) -> tuple[Model, Array]:
+def _on_held_out(test: Dataset, long: int, fitter: Fitter, spec: ModelSpec) -> tuple[Model, Array]:
     model = fit_candidate(fitter, spec).model
-    return model, model.log_scores(test.answers, test.y)
+    return model, model.log_scores(test.answers, test.y, long)
 
 
 def _on_cavities(fitter: Fitter, spec: ModelSpec) -> tuple[Model, Array]:
@@ -114,6 +123,7 @@ def _joined(splits: list[Trial]) -> Trial:
         next((trial.failure for trial in splits if trial.failure), None),
         np.concatenate([trial.log_density for trial in splits]),
         np.concatenate([trial.mean_days for trial in splits]),
+        np.concatenate([trial.tail for trial in splits]),
         tuple(model for trial in splits for model in trial.models),
         sum(trial.seconds for trial in splits),
     )

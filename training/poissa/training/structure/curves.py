@@ -17,8 +17,9 @@ MAX_FUNCTIONS = 6000  # the default knots on as many inputs as there can be
 
 
 def curved_terms(
-    name: str, design: Design, inputs: Array, hyperprior: Hyperprior
+    name: str, design: Design, inputs: Array, hyperprior: Hyperprior, wanted: int
 ) -> list[TermPrior]:
+    """A curve of up to `wanted` functions for each of the inputs that is a number or a scale."""
     questions, encoding = design.data.questionnaire.questions, design.encoding
     bendable = [
         questions[index].kind in ("numeric", "ordinal") for index in encoding.question[inputs]
@@ -26,7 +27,6 @@ def curved_terms(
     inputs = inputs[np.array(bendable) & (encoding.level[inputs] == VALUE)]
     if not len(inputs):
         return []
-    wanted = design.settings.knots if name == "spline" else design.settings.degree - 1
     if wanted * len(inputs) > MAX_FUNCTIONS:
         raise InputError(f"more than {MAX_FUNCTIONS:,} {name} functions; lower the knots or degree")
     sizes = np.full(len(inputs), wanted)

@@ -47,7 +47,7 @@ def without_exposed_people(part: Part, data: Dataset) -> Part:
 def effect_priors(
     design: Design, rows: Array, x: Array, likelihood: Likelihood
 ) -> tuple[TermPrior, ...]:
-    """Every latent has effects of its own, except one that sets the spread."""
+    """Every latent has effects of its own, except a deviation or one that sets the spread."""
     dependence, unit = design.data.dependence, likelihood.unit
     pairs: list[tuple[Effect, Prior]] = []
     for grouping in dependence.groupings:
@@ -67,7 +67,7 @@ def effect_priors(
                     reported=True,
                 ),
             ),
-            0 if likelihood.spread_name else None,
+            0 if likelihood.spread_name or likelihood.deviation_names else None,
         )
         for effect, prior in pairs
     )

@@ -1,0 +1,250 @@
+"""Days as a run of chances that absence goes on: effects can then vary with its length.
+
+This is a continuation-ratio model (Tutz 1991) with smoothly varying coefficients. Days are cut into
+bands, single days at first and then ever wider. Someone who has reached band b goes beyond it with
+
+    logit P = c_b + β_b f₀ + zero_b f₁ + slope_b f₂.
+
+f₀ is the overall level. f₁ and f₂ are deviations from it for having any absence and for long
+absence, which priors keep near 0 until the rows show otherwise. Within a band, days follow the
+learned marginal, so no record's tail can be wilder than that of the last band.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from poissa.model.arrays import Array
+from poissa.model.families.base import Likelihood
+from poissa.model.families.jet import Jet, softplus, softplus_derivatives
+from poissa.model.families.shape import learn_shape
+from poissa.model.latents import Latents, hermite_rule
+from poissa.model.stored import stored
+
+# β_b and c_b start from proportional odds and from the marginal. Each parameter's logarithm adds
+# that multiple of one contrast over the bands to log β_b, or to c_b.
+LOADING_PARAMETERS = ("loading_zero", "loading_slope", "loading_curve")
+LOGIT_PARAMETERS = ("logit_zero", "logit_slope", "logit_curve", "logit_cubic")
+_NAMES = LOADING_PARAMETERS + LOGIT_PARAMETERS
+_UNSET = partial(np.zeros, 0)
+_BAND_WIDTH = 0.15  # in normal scores of the marginal
+_LAST_BAND_ROWS, _LAST_BAND_SHARE = 2, 0.001  # the outer bands expect at least this much
+# Gauss-Hermite nodes along one axis, by the sd that the axis gives a band's logit.
+_NODE_LIMITS, _NODE_COUNTS = np.array([0.12, 0.3, 0.7, 1.2]), np.array([2, 3, 5, 8, 14])
+
+
+@stored("hazard")
+@dataclass(frozen=True)
+class Hazard(Likelihood):
+    band: Array = field(default_factory=_UNSET, compare=False)  # of each day
+    within: Array = field(default_factory=_UNSET, compare=False)  # each day's share of its band
+    logits: Array = field(default_factory=_UNSET, compare=False)  # (B,) c, in the marginal
+    loading: Array = field(default_factory=_UNSET, compare=False)  # (B,) β, before it is bent
+    contrasts: Array = field(default_factory=_UNSET, compare=False)  # (4, B)
+    bends: tuple[float, ...] = (1.0,) * len(_NAMES)  # the parameters
+
+    deviation_names = ("any absence", "long absence")
+
+    @property
+    def latent_count(self) -> int:
+        return 3
+
+    @property
+    def exposure_loading(self) -> Array:
+        return np.array([1.0, 0.0, 0.0])
+
+    @property
+    def takes_log_offset(self) -> bool:
+        return False
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return dict(zip(_NAMES, self.bends, strict=True))
+
+    @property
+    def reported(self) -> dict[str, float]:
+        return {}  # the parameters only shape the distribution
+
+    def with_parameters(self, values: dict[str, float]) -> Self:
+        return replace(self, bends=tuple((self.parameters | values).values()))
+
+    def with_shape(self, y: Array, people: Array, max_days: int) -> Self:
+        pmf = learn_shape(y, people, 0, max_days)
+        scores = ndtri(pmf.cumsum()[:-1].clip(1e-12, 1 - 1e-12))
+        ends = _band_ends(scores, -ndtri(max(_LAST_BAND_ROWS / len(y), _LAST_BAND_SHARE)))
+        band = np.searchsorted(ends, np.arange(max_days + 1))
+        mass = np.bincount(band, pmf)
+        reached = mass[::-1].cumsum()[::-1]
+        onward = reached[1:] / reached[:-1]
+        information = reached[:-1] * onward * (1 - onward)
+        information /= information.sum()
+        # A shift under proportional odds moves a band's logit by the share who reach the band.
+        loading = 0.15 + 0.85 * reached[:-1]
+        return replace(
+            self,
+            band=band,
+            within=pmf / mass[band],
+            logits=np.log(reached[1:] / mass[:-1]),
+            loading=loading / (information @ loading),
+            contrasts=_contrasts(scores[ends], information),
+        )
+
+    def start(self, y: Array) -> Array:
+        return np.zeros(3)
+
+    def log_density(self, y: Array, f: Array) -> Array:
+        band, total = self.band[y], np.log(self.within[y])
+        for index, weights in enumerate(self._weights[: band.max(initial=0) + 1]):
+            logit = np.tensordot(weights[:3], f, 1) + weights[3]
+            total = total + (band > index) * logit - (band >= index) * softplus(logit)
+        return np.asarray(total)
+
+    def jet(self, y: Array, f: Array, parameters: bool = False) -> Jet:
+        # Each band that a row has reached is one Bernoulli trial.
+        count, n, band = len(self.logits), len(y), self.band[y]
+        index, row = np.nonzero(np.arange(count)[:, None] <= band)
+        cells = index * n + row
+        logit, onward = self._logits_at(f).take(cells), band[row] > index
+        soft, d1, d2, d3 = softplus_derivatives(logit)
+        value = np.bincount(row, onward * logit - soft, n) + np.log(self.within[y])
+        by_band = np.zeros((3, count * n))
+        by_band[0, cells], by_band[1, cells], by_band[2, cells] = onward - d1, -d2, -d3
+        of_one, of_two, of_three = by_band.reshape(3, count, n)
+
+        # The logits' slopes in each variable; those in the loading's parameters still lack f₀.
+        slopes = in_latents = self._weights[:, :3].T
+        if parameters:
+            slopes = np.vstack([in_latents, in_latents[0] * self.contrasts[:3], self.contrasts])
+        first = slopes @ of_one
+        second = np.tensordot(slopes[:, None] * slopes, of_two, 1)
+        third = np.tensordot(in_latents[:, None, None] * in_latents[:, None] * slopes, of_three, 1)
+        if parameters:
+            bend = slice(3, 6)
+            through_f0, through_pair = first[bend].copy(), second[:3, bend].copy()
+            for factor in (first[bend], second[bend], second[:, bend], third[:, :, bend]):
+                factor *= f[0]
+            # The terms from the logits' own second derivatives.
+            second[0, bend] += through_f0
+            second[bend, 0] += through_f0
+            second[bend, bend] += (
+                np.tensordot(slopes[bend, None] * self.contrasts[:3], of_one, 1) * f[0]
+            )
+            third[0, :, bend] += through_pair
+            third[:, 0, bend] += through_pair
+        return Jet(value, first, second, third)
+
+    def pmf(self, latents: Latents, max_days: int) -> Array:
+        beyond = self._beyond(latents)
+        mass = -np.diff(beyond, axis=0, prepend=1.0, append=0.0)
+        pmf = np.repeat(np.maximum(mass.T, 1e-300), self._widths, axis=1)
+        pmf *= self.within
+        return pmf
+
+    def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
+        # Horner's rule on Σ_b P(beyond b) × what the next band adds to the days.
+        odds, steps = self._one_plus_odds_of_ending(f), self._steps(cap)
+        days = np.zeros(f.shape[1:])
+        for index in reversed(range(len(odds))):
+            days += steps[index + 1]
+            days /= odds[index]
+        return np.array([days + steps[0], 1 - self.within[0] * (1 - 1 / odds[0])])
+
+    def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
+        beyond, steps = self._beyond(latents), self._steps(cap)
+        days = steps[0] + (beyond.T * steps[1:].T).sum(axis=1)
+        return np.array([days, 1 - self.within[0] * (1 - beyond[0])])
+
+    @cached_property
+    def _weights(self) -> Array:
+        """(B, 4) each band's logit is these times [f₀, f₁, f₂, 1]."""
+        of_loading, of_logits = np.split(np.log(self.bends), [len(LOADING_PARAMETERS)])
+        loading = self.loading * np.exp(of_loading @ self.contrasts[:3])
+        return np.array([loading, *self.contrasts[:2], self.logits + of_logits @ self.contrasts]).T
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.bincount(self.band)
+
+    @cached_property
+    def _capped_steps(self) -> Array:
+        """(B + 1, max_days + 1) by cap: E[min(days, cap)] in the first band, then its rises."""
+        mass = (self.band == np.arange(len(self._widths))[:, None]) * self.within
+        above = 1 - mass.cumsum(axis=1)[:, :-1]
+        means = np.pad(above.cumsum(axis=1), ((0, 0), (1, 0)))
+        return np.asarray(np.diff(means, axis=0, prepend=0.0))
+
+    def _steps(self, cap: Array | None) -> Array:
+        return self._capped_steps[:, -1 if cap is None else cap]
+
+    def _logits_at(self, f: Array) -> Array:
+        """(B, ...) for latents (3, ...)."""
+        logits = self._weights[:, :3] @ f.reshape(3, -1)
+        logits += self._weights[:, 3:]
+        return np.asarray(logits.reshape(len(logits), *f.shape[1:]))
+
+    def _one_plus_odds_of_ending(self, f: Array) -> Array:
+        """(B, ...) the reciprocal of the chance of going beyond each band, once it is reached."""
+        odds = np.negative(logits := self._logits_at(f), out=logits)
+        np.exp(np.minimum(odds, 200, out=odds), out=odds)
+        odds += 1
+        return np.asarray(odds)
+
+    def _beyond(self, latents: Latents) -> Array:
+        """(B, n) the chance of going beyond each band, by product Gauss-Hermite rules.
+
+        Each record gets the rule that its own uncertainty needs, whatever batch it is in.
+        """
+        root = np.linalg.cholesky(latents.covariance.T + 1e-12 * np.eye(3))
+        reach = np.abs(self._weights[:, :3] @ root).max(axis=1)
+        rules = _NODE_LIMITS.searchsorted(reach) @ np.array([25, 5, 1])
+        beyond = np.empty((len(self.logits), len(latents)))
+        for rule in np.flatnonzero(np.bincount(rules)).tolist():
+            rows, (nodes, weights) = np.flatnonzero(rules == rule), _product_rule(rule)
+            f = (root[rows] @ nodes).swapaxes(0, 1) + latents.mean[:, rows, None]
+            chances = 1 / self._one_plus_odds_of_ending(f)
+            for index in range(1, len(chances)):  # much faster than cumprod down the first axis
+                chances[index] *= chances[index - 1]
+            beyond[:, rows] = chances @ weights
+        return beyond
+
+
+@cache
+def _product_rule(rule: int) -> tuple[Array, Array]:
+    """(3, q) nodes and their weights; `rule` has a base-5 digit for each axis."""
+    counts = _NODE_COUNTS[list(np.unravel_index(rule, (5, 5, 5)))]
+    # The overall level moves all bands together, so that its effect compounds along them.
+    nodes, weights = zip(*map(hermite_rule, (counts + np.array([1, 0, 0])).tolist()), strict=True)
+    return np.reshape(np.meshgrid(*nodes), (3, -1)), np.prod(np.meshgrid(*weights), axis=0).ravel()
+
+
+def _band_ends(scores: Array, limit: float) -> list[int]:
+    """The last day of each band but the last, from the normal scores of P(Y ≤ k)."""
+    ends: list[int] = []
+    for day, score in enumerate(scores.tolist()):
+        if ends and score > limit:
+            break
+        if score >= (scores[ends[-1]] + _BAND_WIDTH if ends else -limit):
+            ends.append(day)
+    return ends or [len(scores) - 1]
+
+
+def _contrasts(scores: Array, information: Array) -> Array:
+    """(4, B) the first band against the others, and three polynomials of the bands' normal scores.
+
+    They are centred where the rows are informative, so that they leave the level to f₀, and they
+    level off where the rows are few.
+    """
+
+    def standard(values: Array, least_sd: float) -> Array:
+        centred = values - information @ values
+        return np.asarray(centred / max(np.sqrt(information @ centred**2), least_sd))
+
+    position = standard(scores, 1e-9)
+    slope, wider = position.clip(-2, 2), position.clip(-2.5, 2.5)
+    square = slope**2 - information @ slope**2
+    square -= slope * (information @ (square * slope)) / max(information @ slope**2, 1e-9)
+    first = (np.arange(len(scores)) == 0) - information[0]
+    return np.array([first, slope, standard(square, 1e-3), wider**3 / 3 - wider])
