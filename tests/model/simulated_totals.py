@@ -20,7 +20,7 @@ def simulated_totals(model, frame, draws, unseen=None):
     totals = []
     for component, count in zip(model.components, counts, strict=True):
         latents = batch.latents(component)
-        offset = batch.exposed(component.family, latents).mean - latents.mean
+        offset = batch.exposed(component, latents).mean - latents.mean
         for weights in component.draw_weights(count, rng).T:
             x = model.encoding.impute(answers.codes, rng)
             if unseen:

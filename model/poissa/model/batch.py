@@ -100,16 +100,17 @@ class Batch:
             self._known[component] = latents.take(slice(len(self)))
         return latents, cross
 
-    def exposed(self, family: Family, latents: Latents, rows: Array | None = None) -> Latents:
+    def exposed(self, component: Component, latents: Latents, rows: Array | None = None) -> Latents:
         """The latents at the exposure of each record, or of the records `rows`."""
         if self.log_exposure is None:
             return latents
         log_ratio = self.log_exposure if rows is None else self.log_exposure[rows]
-        return latents.shifted(exposure_offset(family, latents, log_ratio, self.max_days))
+        family, slopes = component.family, component.exposure_slopes
+        return latents.shifted(exposure_offset(family, latents, log_ratio, self.max_days, slopes))
 
     def members(self, components: tuple[Component, ...]) -> list[Member]:
         return [
-            Member(part.weight, part.family, self.exposed(part.family, self.latents(part)))
+            Member(part.weight, part.family, self.exposed(part, self.latents(part)))
             for part in components
         ]
 

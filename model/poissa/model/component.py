@@ -23,6 +23,8 @@ class Component:
     bases: tuple[Basis, ...]  # one for each latent
     mean: Array  # (P,) the weights of all bases, one after another
     covariance: Array  # (P, P); may be zero
+    # (L,) how log exposure moves each latent, if that was learned; see `exposure_offset`.
+    exposure_slopes: Array | None = None
 
     @cached_property
     def spans(self) -> list[slice]:

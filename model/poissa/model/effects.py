@@ -69,7 +69,7 @@ class Effects:
         for component, nodes in self._shares:
             family = component.family
             latents, cross = batch.latents_with_changes(component, changes)
-            latents = batch.exposed(family, latents, records)
+            latents = batch.exposed(component, latents, records)
             expected = family.expected_outcomes(latents, batch.max_days, cap)
             mean += component.weight * (expected[:, origin] - expected[:, n:])
             actual, reference = latents.take(origin), latents.take(slice(n, None))

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,9 +11,8 @@ from scipy.linalg import block_diag
 
 from poissa.errors import InputError
 from poissa.model import Model
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array
 from poissa.model.component import Component
-from poissa.model.exposure import exposure_offset
 from poissa.model.families import Family, Likelihood, Part
 from poissa.model.latents import Latents
 from poissa.model.terms import consecutive_spans
@@ -21,11 +21,12 @@ from poissa.training.data.design import Design
 from poissa.training.fitting.dirichlet import fit_dirichlet
 from poissa.training.fitting.estimates.coefficients import spread_estimates
 from poissa.training.fitting.estimates.intervals import across_imputations
+from poissa.training.fitting.exposure import learn_exposure_slopes, pilot_spec, solved_offsets
 from poissa.training.fitting.part import PartFit, fit_part
 from poissa.training.fitting.spec import DIRICHLET, ModelSpec
 from poissa.training.structure.terms import build_structure, with_deviations, with_spread
 
-_BLOCK_ROWS = 2000
+_EXPOSURE_ROWS = 20_000
 
 
 @brief_repr
@@ -42,18 +43,25 @@ class Fitter:
 
     design: Design
     _parts: dict[Hashable, PartFit] = field(default_factory=dict)
+    _slopes: dict[Hashable, Array] = field(default_factory=dict)
 
     def fit(self, spec: ModelSpec, estimates: bool = False) -> Fit:
         """With `estimates`, the model also lists its parameters, which costs a little more."""
         family, log_exposure = spec.family, self.design.log_exposure
+        slopes = None
         offset = np.broadcast_to(0.0, (family.latent_count, len(self.design.data)))
         if DIRICHLET in spec.structure:
             return Fit(fit_dirichlet(self.design, spec), (), offset)
         with np.errstate(all="ignore"):
             if log_exposure is not None:
-                offset = family.exposure_loading[:, None] * log_exposure
-                if not family.takes_log_offset:
-                    offset = self._solved_offset(spec, offset, log_exposure)
+                slopes = self._exposure_slopes(spec) if family.latent_count > 1 else None
+                offset = (family.exposure_loading if slopes is None else slopes)[
+                    :, None
+                ] * log_exposure
+                if log_exposure.any() and (slopes is not None or not family.takes_log_offset):
+                    # The offsets that a forecast would use, by a first fit with the plain ones.
+                    first = replace(self._at_mode(spec, offset), exposure_slopes=slopes)
+                    offset = solved_offsets(first, self.design)
             fits = [
                 self._fit_parts(spec, offset, imputation, estimates)
                 for imputation in range(spec.settings.imputations)
@@ -64,6 +72,7 @@ class Fitter:
                 family,
                 [part.draws[index % len(part.draws)] for part in parts],
                 1 / (draws * len(fits)),
+                slopes,
             )
             for parts in fits
             for index in range(draws)
@@ -136,25 +145,38 @@ class Fitter:
             )
         return self._parts[key]
 
-    def _solved_offset(self, spec: ModelSpec, plain: Array, log_exposure: Array) -> Array:
-        """The offsets that a forecast would use, by a first fit with the plain ones."""
+    def _exposure_slopes(self, spec: ModelSpec) -> Array:
+        """Learned by a linear model of the family, and shared by its structures."""
+        structure = "none" if spec.structure == ("none",) else "linear"
+        if (key := (spec.family_name, structure)) not in self._slopes:
+            design = self.design
+            if len(design.data) > _EXPOSURE_ROWS:
+                rng = np.random.default_rng(design.seed)
+                design = replace(design, data=design.data.sample(_EXPOSURE_ROWS, rng))
+            fitter = self if design is self.design else Fitter(design)
+            no_offset = np.zeros((spec.family.latent_count, len(design.data)))
+            marginal = fitter._at_mode(pilot_spec(spec, "none"), no_offset)
+            fit = partial(fitter._at_mode, pilot_spec(spec, structure))
+            self._slopes[key] = learn_exposure_slopes(marginal, design, fit)
+        return self._slopes[key]
+
+    def _at_mode(self, spec: ModelSpec, offset: Array) -> Component:
+        """A fit with no sampling."""
         settings = spec.settings.model_copy(update={"hyperparameters": "map"})
         if settings.inference == "mcmc":
             settings = settings.model_copy(update={"inference": "laplace"})
-        parts = self._fit_parts(replace(spec, settings=settings), plain, 0)
-        first = _joined(spec.family, [part.draws[0] for part in parts], 1.0)
-        max_days, solved = self.design.data.questionnaire.response.max_days, np.empty_like(plain)
-        for rows in blocks(len(log_exposure), _BLOCK_ROWS):
-            latents = first.latents(self.design.inputs(np.arange(rows.start, rows.stop)))
-            solved[:, rows] = exposure_offset(first.family, latents, log_exposure[rows], max_days)
-        return solved
+        parts = self._fit_parts(replace(spec, settings=settings), offset, 0)
+        return _joined(spec.family, [part.draws[0] for part in parts], 1.0)
 
 
-def _joined(family: Family, parts: list[Component], weight: float) -> Component:
+def _joined(
+    family: Family, parts: list[Component], weight: float, slopes: Array | None = None
+) -> Component:
     return Component(
         weight,
         family.with_parts([cast(Likelihood, part.family) for part in parts]),
         tuple(basis for part in parts for basis in part.bases),
         np.concatenate([part.mean for part in parts]),
         block_diag(*(part.covariance for part in parts)),
+        slopes,
     )
