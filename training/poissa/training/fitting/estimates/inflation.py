@@ -36,12 +36,12 @@ def variance_inflation(likelihood: Likelihood, y: Array, latents: Latents, peopl
 
     The two are equal if the family is right. The ratio is pooled over all rows as in
     quasi-likelihood (Wedderburn 1974), since a small group may hold no long absence by chance.
-    Scores are corrected for leverage as in HC3, and a person's scores are added up first.
+    Each person's scores are added up, and corrected for their leverage as in HC3.
     """
     jet, typical = likelihood.jet(y, latents.mean), latents.covariance.mean(axis=-1)
-    leverage = -np.einsum("abn,abn->n", jet.second, latents.covariance)
-    scores = jet.first / (1 - np.clip(leverage, 0, _MAX_LEVERAGE))
-    totals = np.array([np.bincount(people, score) for score in scores])
+    leverage = np.bincount(people, -np.einsum("abn,abn->n", jet.second, latents.covariance))
+    totals = np.array([np.bincount(people, score) for score in jet.first])
+    totals /= 1 - np.clip(leverage, 0, _MAX_LEVERAGE)
     # Each latent counts by its posterior variance, so that its scale does not matter.
     variance = np.sum(typical * (totals @ totals.T))
     information = -np.sum(typical * jet.second.sum(axis=-1))
