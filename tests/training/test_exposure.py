@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from poissa.model import load_model, save_model
-from poissa.model.families import FAMILIES
 from poissa.training import fit
 
-TWO_PART = ["zinb", "hurdle-negbin", "hurdle-ordinal", *{"hazard"} & set(FAMILIES)]
+TWO_PART = ["hazard", "zinb", "hurdle-negbin", "hurdle-ordinal"]
 
 
 def days_of_spells(rng, rate):

@@ -41,7 +41,7 @@ def variance_inflation(likelihood: Likelihood, y: Array, latents: Latents, peopl
     jet, typical = likelihood.jet(y, latents.mean), latents.covariance.mean(axis=-1)
     leverage = np.bincount(people, -np.einsum("abn,abn->n", jet.second, latents.covariance))
     totals = np.array([np.bincount(people, score) for score in jet.first])
-    totals /= 1 - np.clip(leverage, 0, _MAX_LEVERAGE)
+    totals = totals / (1 - np.clip(leverage, 0, _MAX_LEVERAGE))
     # Each latent counts by its posterior variance, so that its scale does not matter.
     variance = np.sum(typical * (totals @ totals.T))
     information = -np.sum(typical * jet.second.sum(axis=-1))
