@@ -7,6 +7,8 @@ from poissa.model.compatibility import breaking_changes
 from poissa.model.summary import Validation
 
 _STANDARD_ERRORS = 2
+# Every new table is another chance for noise to pass two standard errors.
+_STANDARD_ERRORS_ON_NEW_TABLE = 3
 # One population is easier to forecast than another, so a gain may fall this far by no fault of
 # the model.
 _TOLERATED_SHARE_OF_GAIN = 1 / 3
@@ -18,7 +20,7 @@ def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tu
     `same_table` says that the two are known to have been trained on one table.
     """
     reasons = list(breaking_changes(champion.questionnaire, new.questionnaire))
-    if new.validation and not new.validation.learned:
+    if new.validation and not _shows_gain(new.validation, same_table):
         reasons.append(
             "it shows no clear gain over a model without predictors "
             f"({new.validation.gain:+.3f} ± {new.validation.gain_se:.3f})"
@@ -26,6 +28,10 @@ def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tu
     if new.validation and champion.validation:
         reasons += _shortfall(new.validation, champion.validation, same_table)
     return tuple(reasons)
+
+
+def _shows_gain(new: Validation, same_table: bool) -> bool:
+    return new.learned and (same_table or new.gain > _STANDARD_ERRORS_ON_NEW_TABLE * new.gain_se)
 
 
 def _shortfall(new: Validation, champion: Validation, same_table: bool) -> list[str]:
