@@ -51,7 +51,7 @@ def simulate(spells: int, folder: Path) -> tuple[Path, Path]:
 def cpu_seconds(files: tuple[Path, Path], out: Path) -> float:
     with contextlib.redirect_stdout(io.StringIO()):
         rules = {"sickness_type": ["sickness"], "unlisted": "zero", "same_day": "largest"}
-        return timed(lambda: prepare(*files, out, **rules))[1]
+        return timed(lambda: prepare(files[0], out, files[1], **rules))[1]
 
 
 def main() -> int:

@@ -18,7 +18,7 @@ from poissa.model.team import SmallTeamError, forecast_team
 from poissa.registry import Registry
 from poissa.tables import write_table
 from poissa.training import AbsenceRegressor, Study, Training, fit, train
-from poissa.training.absence_register import prepare_table, simulate_register
+from poissa.training.absence_register import prepare_table, simulate_register, simulate_workforce
 from poissa.training.analysis.curves import Curve
 from poissa.training.dirichlet.clustering import cluster
 from poissa.training.evaluation import evaluate
@@ -34,6 +34,7 @@ DOCUMENTED = [
     *(Model.predict, Model.predict_team, Model.summary, Model.estimates_frame, save_model),
     *(AbsenceRegressor, Training.leaderboard_frame, simulate_cohort, fit_glms, evaluate),
     *(write_report, write_evaluation, Registry.register, Client.predict, Client.predict_group),
+    *(prepare_table, simulate_workforce),
 ]
 
 

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -35,7 +36,10 @@ def run(tmp_path, monkeypatch):
 
 
 def written(name):
-    return Path(name).read_text().replace('"', "").splitlines()
+    table = pd.read_csv(name, dtype=str).filter(
+        regex="^(id|age|file|row|reason)$|(absence|potential)_days"
+    )
+    return table.to_csv(index=False).splitlines()
 
 
 def test_a_finnish_register_becomes_a_training_table(run):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -73,12 +74,13 @@ def test_a_run_whose_fits_all_fail_registers_nothing(run, folder, cohort):
     assert Registry().versions("x") == []
 
 
-def test_the_demo_finds_the_known_effects_and_leaves_nothing(tmp_path):
+def test_the_demo_moves_a_forecast_and_leaves_nothing(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path), "COLUMNS": "200"}
     command = [sys.executable, "-m", "poissa", "demo"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    (found,) = (line for line in done.stdout.splitlines() if "signs are known" in line)
-    assert all(name in found for name in ("deps_score", "pain_impairment", "musculoskeletal"))
+    days = dict(re.findall(r"^ +(before|after) +([\d.]+)", done.stdout, re.MULTILINE))
+    assert float(days["after"]) > float(days["before"])
+    assert "a holdout of the latest year" in done.stdout
     assert "95% interval" in done.stdout
     assert list(tmp_path.iterdir()) == []

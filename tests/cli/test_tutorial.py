@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md, with the server on free ports."""
+"""Follows the tutorial and the how-to of one questionnaire, with the server on free ports."""
 
 import re
 import runpy
@@ -14,7 +14,7 @@ from poissa.cli.main import app
 from poissa.server import Server, Settings
 from poissa.training.simulate import simulate_cohort
 
-PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
+DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
@@ -24,12 +24,20 @@ def run(words):
     return result.output
 
 
-def test_from_raw_files_to_a_served_forecast(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    printed, addresses = {}, {}
+
+
+def follow(page):
+    """What each command printed, and the variables of the page's Python."""
+    printed, addresses, variables = {}, {}, {}
     with ExitStack() as running:
-        for language, title, body in BLOCK.findall(PAGE.read_text(encoding="utf-8")):
+        for language, title, body in BLOCK.findall((DOCS / page).read_text(encoding="utf-8")):
+            if language == "python":
+                exec(re.sub(r"127[\d.:]+", lambda found: addresses[found[0]], body), variables)
+                continue
             if language != "sh":
                 with Path(title or "study.toml").open("a", encoding="utf-8") as file:
                     file.write(body)
@@ -48,7 +56,21 @@ def test_from_raw_files_to_a_served_forecast(tmp_path, monkeypatch):
                     )
                 case unknown:
                     pytest.fail(f"cannot run {unknown}")
+    return printed, variables
 
+
+def test_a_year_with_a_register():
+    printed, variables = follow("tutorial.md")
+    assert "a holdout of the latest year" in printed["train"]
+    assert "working days of sickness absence" in printed["predict"]
+    assert "less than a year" not in printed["predict"]
+    assert pd.read_csv("forecasts.csv")["error"].isna().all()
+    assert pd.read_csv("units.csv")["members"].sum() == len(pd.read_csv("today.csv"))
+    assert variables["after"] > 1.2 * variables["before"]
+
+
+def test_one_questionnaire():
+    printed, _ = follow("how-to/one-questionnaire.md")
     assert "pain_impairment: read 99 as no answer" in printed["check"]
     assert "Left out email" in printed["check"]
     table = pd.read_csv("training.csv")
@@ -60,11 +82,10 @@ def test_from_raw_files_to_a_served_forecast(tmp_path, monkeypatch):
     assert forecasts["error"].isna().all()
     assert high["mean_days"] > 3 * low["mean_days"]
     assert high["p_any"] > low["p_any"]
-    assert high["missing"] == "bmi"
+    assert high["missing"].startswith("bmi")
 
 
-def test_the_simulated_files_replace_nothing(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_simulated_files_replace_nothing(tmp_path):
     Path("spells.csv").write_text("mine")
     with pytest.raises(SystemExit, match=r"spells\.csv exists"):
         runpy.run_module("poissa.training.absence_register.example", run_name="__main__")

@@ -8,7 +8,7 @@ import pytest
 
 from poissa.client.arrow import encode
 from poissa.errors import PoissaError
-from poissa.server.tables import read_arrow
+from poissa.server.tables import _observed_days, read_arrow
 from poissa.v1 import absence_pb2 as pb
 from tests.server.harness import eventually, refused
 
@@ -95,10 +95,14 @@ def test_unusable_messages_are_refused_in_plain_words(server, message, code, wor
         send(server, message)
 
 
-@pytest.mark.parametrize("days", [[1.0], [1, -1], [1, 0.5], [1, np.inf]])
+@pytest.mark.parametrize("days", [[1.0], [1, -1], [1, np.inf]])
 def test_unusable_observed_days_are_refused(server, cohort, days):
     with refused("INVALID_ARGUMENT", match="observed_days"):
         send(server, encode(pa.Table.from_pandas(cohort[:2])), observed_days=days)
+
+
+def test_observed_part_days_are_rounded_as_in_training():
+    assert _observed_days([0.4, 0.5, 2.5], 3).tolist() == [0, 1, 3]
 
 
 def test_damaged_messages_are_read_or_refused(cohort):

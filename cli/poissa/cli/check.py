@@ -47,7 +47,7 @@ def check(
     with found.collecting():
         study = read_study(
             study_file,
-            response=response if study_file else response or "",
+            response=response,
             id=id_column,
             exposure=exposure,
             predictors=split_names(predictors),

@@ -34,7 +34,7 @@ def init(
 
     study = read_study(
         None,
-        response=response or "",
+        response=response,
         id=id_column,
         exposure=exposure,
         file=file_settings(encoding, separator, decimal, header_row, sheet),

@@ -29,6 +29,8 @@ Chunks: TypeAlias = Callable[[], Iterator["pd.DataFrame"]]
 
 _CHUNK_ROWS = 20_000
 _WIDE_CHUNK_ROWS = 4_000  # effects and the pmf add hundreds of columns
+_MOST_OF_A_YEAR = 0.9
+_PREPARED = {"poissa_rules", "as_of", "employment_start", "employment_end", "potential_days"}
 _PASS_ROWS = 250_000  # of whole groups, held at once
 
 
@@ -42,6 +44,9 @@ class _Forecaster:
     people: Callable[..., "pd.DataFrame"]
     group: Callable[..., "TeamForecast | GroupForecast"]
     too_small: type[InputError]
+    subject: str = ""  # what a model of a register forecasts, in words
+    exposure: str = ""
+    full_year: int = 0  # of exposure, if that is known
 
     def check_version(self, number: int | None) -> None:
         if number not in (None, self.version.version):
@@ -58,6 +63,7 @@ class _Outcome:
     refused_members: int = 0
     ignored_columns: list[str] = field(default_factory=list)
     first_refusal: str = ""
+    part_year_rows: int = 0
 
 
 def _option(metavar: str, description: str, *flags: str) -> Any:
@@ -140,11 +146,18 @@ def predict(
             outcome.rows += len(table)
             progress.update(f"Forecasting: {outcome.rows:,} done")
 
-    _report(outcome, forecaster.version, out, "rows" if by is None else "groups")
+    _report(outcome, forecaster, out, "rows" if by is None else "groups")
     if effects:
         say("Effects are associations, not causes, and do not sum to the forecast.")
     if as_json:
-        print_json({**vars(forecaster.version), "out": out, **vars(outcome)})
+        print_json(
+            {
+                **vars(forecaster.version),
+                "out": out,
+                "forecast_of": forecaster.subject or None,
+                **vars(outcome),
+            }
+        )
 
 
 def _numbers(text: str, kind: type[float], limit: int, complaint: str) -> tuple[float, ...]:
@@ -161,6 +174,7 @@ def _local(uri: str) -> _Forecaster:
     from poissa.model.team import SmallTeamError, forecast_team
 
     model, version = Registry().load(uri)
+    rules, exposure = model.questionnaire.register, model.questionnaire.exposure
     return _Forecaster(
         version,
         model.questionnaire.id_column,
@@ -168,6 +182,9 @@ def _local(uri: str) -> _Forecaster:
         model.predict,
         lambda frame, **request: forecast_team(model, model.reader.read_table(frame), **request),
         SmallTeamError,
+        str(rules) if rules else "",
+        exposure.name if exposure else "",
+        rules.full_year if rules else 0,
     )
 
 
@@ -175,7 +192,7 @@ def _remote(client: "Client") -> _Forecaster:
     from poissa.client import SmallGroupError
 
     served = client.get_model()
-    asked = served.questionnaire
+    asked, rules = served.questionnaire, served.questionnaire.register
     inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
     return _Forecaster(
         ModelVersion(served.model_name, served.model_version),
@@ -184,6 +201,9 @@ def _remote(client: "Client") -> _Forecaster:
         client.predict,
         client.predict_group,
         SmallGroupError,
+        rules.outcome and f"{rules.outcome}, in {rules.horizon}; learned from {rules.period}",
+        asked.exposure,
+        rules.full_year_days,
     )
 
 
@@ -206,7 +226,19 @@ def _requiring(
 
 def _ignored(forecaster: _Forecaster, frame: "pd.DataFrame", *others: str | None) -> list[str]:
     used = {fold(name) for name in (*forecaster.inputs, forecaster.id_column, *others) if name}
+    used |= _PREPARED if forecaster.subject else set()
     return [name for name in frame.columns if fold(name) not in used]
+
+
+def _part_years(forecaster: _Forecaster, frame: "pd.DataFrame") -> int:
+    """How many rows have an exposure well short of a year."""
+    import pandas as pd
+
+    if not forecaster.full_year or (days := _column(frame, forecaster.exposure)) is None:
+        return 0
+    return int(
+        (pd.to_numeric(days, errors="coerce") < _MOST_OF_A_YEAR * forecaster.full_year).sum()
+    )
 
 
 def _for_people(
@@ -229,6 +261,7 @@ def _for_people(
         if len(refused) and not outcome.refused:
             outcome.first_refusal = f"row {refused.index[0]}, {refused.iloc[0]}"
         outcome.refused += len(refused)
+        outcome.part_year_rows += _part_years(forecaster, chunk)
         outcome.ignored_columns = _ignored(forecaster, chunk, person)
         yield table
 
@@ -264,6 +297,7 @@ def _for_groups(
         if error and not outcome.refused:
             outcome.first_refusal = f"the group of row {members.index[0]}, {error}"
         outcome.refused += bool(error)
+        outcome.part_year_rows += _part_years(forecaster, members)
         if not outcome.rows:
             outcome.ignored_columns = _ignored(forecaster, members, by, person)
         table = pd.DataFrame([numbers], columns=figures, dtype=float).assign(error=error)
@@ -303,8 +337,15 @@ def _groups(chunks: Chunks, by: str) -> Iterator[tuple[str, "pd.DataFrame"]]:
             yield labels(members).iloc[0], members
 
 
-def _report(outcome: _Outcome, version: ModelVersion, out: Path, unit: str) -> None:
-    say(f"Wrote {outcome.rows:,} {unit} to {out}, from {version}.")
+def _report(outcome: _Outcome, forecaster: _Forecaster, out: Path, unit: str) -> None:
+    say(f"Wrote {outcome.rows:,} {unit} to {out}, from {forecaster.version}.")
+    if forecaster.subject:
+        say(f"Forecast: {forecaster.subject}.")
+    if outcome.part_year_rows:
+        say(
+            f"{outcome.part_year_rows:,} rows have less than a year of {forecaster.exposure}; "
+            "their forecasts cover only those days."
+        )
     if outcome.ignored_columns:
         say(f"Columns not used: {', '.join(outcome.ignored_columns)}")
     if outcome.refused:

@@ -1,4 +1,4 @@
-"""`poissa prepare`: a questionnaire and an absence register become a training table."""
+"""`poissa prepare`: an absence register becomes a table to train on, or to forecast from."""
 
 import json
 from contextlib import ExitStack
@@ -15,16 +15,21 @@ from poissa.errors import InputError
 
 if TYPE_CHECKING:
     from poissa.tables import ReadOptions
-    from poissa.training.absence_register import Prepared
+    from poissa.training.absence_register import Prepared, Rules
 
 _SHOWN_ROWS = 10
+_WRITTEN_ROWS = 200_000
 _NOTES = {
     "open_spells": "Spells with no end, counted as still going on",
     "cut_by_clock": "Spells that their times of day make shorter than their dates",
     "spells_on_days_off": "Sickness spells on days off only, not counted (see --days)",
-    "without_spells": "Respondents with no spell, given zero days",
+    "without_spells": "Rows of people with no spell, taken as never absent",
+    "without_answers": "Rows with no earlier questionnaire (answers left blank)",
     "partly_covered": "Respondents whose year the register covers in part",
-    "without_previous_year": "Respondents with no whole previous year (left blank)",
+    "without_previous_year": "Rows with no whole previous year (left blank)",
+    "off_sick_at_baseline": "Rows left out, as the person was already off sick",
+    "outcome_not_yet_known": "Rows left out, as the register ends during a spell not yet long",
+    "no_potential_days": "Rows left out, with no day to work",
     "register_people_without_questionnaire": "People with spells but no questionnaire",
 }
 
@@ -43,10 +48,32 @@ def _column(description: str, *flags: str) -> Any:
 
 def prepare(
     spells: Annotated[Path, typer.Option(help="The register: a row for each absence.")],
-    questionnaire: Annotated[Path, typer.Option(help="The answers: a row for each respondent.")],
-    out: Annotated[Path, typer.Option(help="The training table to write.")],
+    out: Annotated[Path, typer.Option(help="The table to write.")],
+    questionnaire: Annotated[
+        Path | None, typer.Option(help="The answers: a row for each respondent.")
+    ] = None,
     employment: Annotated[
         Path | None, typer.Option(help="Everyone whom the register covers, with their contracts.")
+    ] = None,
+    every_year: Annotated[
+        bool, typer.Option("--every-year", help="A row for each employed person and calendar year.")
+    ] = False,
+    as_of: Annotated[
+        datetime | None,
+        typer.Option(
+            help="The table to forecast from: everyone employed on this day.",
+            formats=["%Y-%m-%d"],
+            metavar="YYYY-MM-DD",
+        ),
+    ] = None,
+    outcome: Annotated[
+        Literal["days", "long-spell", "frequent"],
+        typer.Option(help="Days absent, a long spell, or three or more spells."),
+    ] = "days",
+    long_spell_days: Annotated[int, typer.Option(help="Calendar days that make it long.")] = 30,
+    diagnosis: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PREFIX", help="Only such spells are the outcome; repeat for more."),
     ] = None,
     holidays: Annotated[
         Path | None, typer.Option(help="Public holidays: dates in the first column.")
@@ -121,11 +148,15 @@ def prepare(
     hours_column: Annotated[str | None, _column("Hours in the spell. Default: hours.")] = None,
     days_column: Annotated[str | None, _column("Days in the spell, such as 2.5.")] = None,
     half_day_column: Annotated[str | None, _column("Yes, no, AM or PM. Default: half_day.")] = None,
+    diagnosis_column: Annotated[str | None, _column("ICD-10 code. Default: diagnosis.")] = None,
     ignore_column: Annotated[
         list[str] | None, _column("A column that does not change the count; repeat for more.")
     ] = None,
     employment_start_column: Annotated[str | None, _column("Default: employment_start.")] = None,
     employment_end_column: Annotated[str | None, _column("Default: employment_end.")] = None,
+    planned_end_column: Annotated[
+        str | None, _column("End of a fixed term, as agreed. Default: planned_end.")
+    ] = None,
     work_share_column: Annotated[
         str | None, _column("Share of full time. Default: work_share.")
     ] = None,
@@ -143,7 +174,7 @@ def prepare(
         ),
     ] = None,
 ) -> None:
-    """Build a training table from a questionnaire and a register of absence spells."""
+    """Build a table to train on, or to forecast from, out of a register of absence spells."""
     from poissa.tables import ReadOptions, TableWriter, read_table
     from poissa.training.absence_register import Columns, Rules, prepare_table
 
@@ -161,6 +192,8 @@ def prepare(
         employment_start=employment_start_column,
         employment_end=employment_end_column,
         work_share=work_share_column,
+        diagnosis=diagnosis_column,
+        planned_end=planned_end_column,
     )
     rules = Rules(
         window=window,
@@ -183,6 +216,11 @@ def prepare(
         end_time=end_time,
         timezone=timezone,
         country=country,
+        every_year=every_year,
+        as_of=as_of.date() if as_of else None,
+        outcome=outcome,
+        long_spell_days=long_spell_days,
+        diagnoses=tuple(diagnosis or ()),
     )
     named = {
         "questionnaire": questionnaire,
@@ -206,11 +244,13 @@ def prepare(
         }
         for frame in frames.values():
             say_how_read(frame)
-        prepared = prepare_table(**frames, columns=columns, rules=rules)
-        table_writer.write(prepared.table)
+        answers = frames.pop("questionnaire", None)
+        prepared = prepare_table(answers, **frames, columns=columns, rules=rules)
+        for start in range(0, len(prepared.table), _WRITTEN_ROWS):
+            table_writer.write(prepared.table.iloc[start : start + _WRITTEN_ROWS])
         if left_out_writer:
             left_out_writer.write(prepared.left_out)
-    typer.echo(json.dumps(asdict(prepared.counts)) if as_json else _summary(prepared, out))
+    typer.echo(json.dumps(asdict(prepared.counts)) if as_json else _summary(prepared, rules, out))
 
 
 def _column_and_value(condition: str) -> tuple[str, str]:
@@ -246,11 +286,20 @@ def _refuse_overwriting(inputs: list[Path], outputs: list[Path]) -> None:
         taken.add(path.resolve())
 
 
-def _summary(prepared: "Prepared", out: Path) -> str:
-    counts = prepared.counts
+def _summary(prepared: "Prepared", rules: "Rules", out: Path) -> str:
+    counts, counting = prepared.counts, prepared.rules
+    written = f"{counts.rows:,} of {counts.questionnaires:,} questionnaires"
+    if rules.of_workforce:
+        written = f"{counts.rows:,} rows of {counts.people:,} people"
+    purpose = f"Outcome: {counting.definition}, in {counting.horizon}."
+    if rules.as_of:
+        purpose = f"It has no outcome: it is for forecasting the year from {rules.as_of}."
+    joined = " to ".join(f"{name} of the {table}" for table, name in counts.joined_on.items())
     lines = [
-        f"Wrote {counts.rows:,} of {counts.questionnaires:,} questionnaires to {out}.",
-        f"Joined {' to '.join(f'{n} of the {table}' for table, n in counts.joined_on.items())}.",
+        f"Wrote {written} to {out}.",
+        purpose,
+        f"Joined {joined}." if len(counts.joined_on) > 1 else f"Person: {joined}.",
+        f"The register covers {' to '.join(counts.register_period)}.",
         f"Read {counts.sickness_spells:,} sickness spells and {counts.other_spells:,} others.",
     ]
     lines += [f"{note}: {n:,}" for key, note in _NOTES.items() if (n := getattr(counts, key))]

@@ -36,9 +36,12 @@ Exclude = Annotated[
 
 def say_roles(frame: "pd.DataFrame", study: "Study") -> None:
     from poissa.training.data.dataset import find_id_column
+    from poissa.training.data.prepared import study_of_table
 
+    study = study_of_table(frame, study)
     person = find_id_column(frame, study) or "each row, as no column is an id"
-    say(f"Response: {study.response}. Person: {person}.")
+    exposure = f" Time at risk: {study.exposure}." if study.exposure else ""
+    say(f"Response: {study.response}. Person: {person}.{exposure}")
 
 
 def split_names(names: str | None) -> list[str] | None:

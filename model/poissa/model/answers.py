@@ -9,10 +9,14 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.model.arrays import Array
+from poissa.model.history.features import HISTORY_COLUMNS, PREVIOUS
+from poissa.model.history.rules import PLANNED, POTENTIAL
+from poissa.model.history.table_note import NOTE_COLUMN, read_note
 from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number, level_key
 from poissa.reprs import brief_repr
 from poissa.text import fold, heading
 
+_DERIVED = (*HISTORY_COLUMNS, PLANNED, POTENTIAL)
 _UNUSED = -1
 TEAM = -2  # in place of a question's position: a column that only tells teams apart
 
@@ -65,6 +69,17 @@ class Answers:
         labels = self.labels.get(question, np.zeros(len(self), dtype=np.intp))
         codes = 0 if question == TEAM else self.codes[:, question]
         return np.unique(np.where(labels, -labels, codes), return_inverse=True)[1]
+
+
+@brief_repr
+@dataclass(frozen=True)
+class Derived:
+    """Numbers worked out from some records' spells. They replace any answers of those names."""
+
+    rows: Array = field(default_factory=lambda: np.zeros(0, np.intp))
+    names: tuple[str, ...] = ()
+    values: Array = field(default_factory=lambda: np.zeros((0, 0)))  # (names, rows)
+    problems: Mapping[int, RecordProblem] = field(default_factory=dict)  # of the other such rows
 
 
 def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
@@ -156,7 +171,8 @@ class AnswerReader:
             if question.items
         ]
 
-    def read_table(self, frame: pd.DataFrame) -> Answers:
+    def read_table(self, frame: pd.DataFrame, derived: Derived | None = None) -> Answers:
+        self._check_counting(frame)
         codes, flags = self._blank(len(frame), order="F")
         found: set[int] = set()
         labels: dict[int, Array] = {}
@@ -171,17 +187,28 @@ class AnswerReader:
                 found.add(at)
                 if self._inputs[at].pools_other and (pooled := flags[:, at] == Flag.POOLED).any():
                     labels[at] = pooled * _number_column(column)
+        if derived:
+            found.update(self._position.get(name, _UNUSED) for name in _DERIVED)
+        elif self._position.get(PREVIOUS) in found and not any(
+            self._position.get(name) in found for name in HISTORY_COLUMNS[1:]
+        ):
+            # Last year's days alone are a history too; the rest of it then counts as missing.
+            found.update(self._position.get(name, _UNUSED) for name in HISTORY_COLUMNS)
         for at, items in self._scales:
             if at in found or found.issuperset(items):
                 found.update((at, *items))
         if lacking := [q.name for at, q in enumerate(self._inputs) if at not in found]:
+            advice = "If a question was not asked, add its column and leave it empty"
+            if self._questionnaire.register and set(lacking) & set(_DERIVED):
+                advice = "`poissa prepare --as-of DATE` makes the table to forecast from"
             raise InputError(
-                f"the table lacks columns that the model needs: {', '.join(lacking)}. "
-                "If a question was not asked, add its column and leave it empty"
+                f"the table lacks columns that the model needs: {', '.join(lacking)}. {advice}"
             )
-        return self._check(codes, flags, {}, labels)
+        return self._check(codes, flags, self._fill(codes, derived), labels)
 
-    def read_records(self, records: Sequence[Iterable[tuple[str, object]]]) -> Answers:
+    def read_records(
+        self, records: Sequence[Iterable[tuple[str, object]]], derived: Derived | None = None
+    ) -> Answers:
         """Each record is its (question, answer) pairs; a question left out is missing."""
         codes, flags = self._blank(len(records), order="C")
         problems: dict[int, RecordProblem] = {}
@@ -210,16 +237,41 @@ class AnswerReader:
         labels = {question: np.zeros(len(records), dtype=np.intp) for question in uncoded}
         for question, by_row in uncoded.items():
             labels[question][list(by_row)] = _number_labels(by_row.values())
-        return self._check(codes, flags, problems, labels)
+        return self._check(codes, flags, self._fill(codes, derived) | problems, labels)
 
     def extra_columns(self, frame: pd.DataFrame) -> list[str]:
         """The columns of a table that play no part in its forecasts, the id aside."""
-        id_column = fold(self._questionnaire.id_column or "")
+        read = {fold(self._questionnaire.id_column or "")}
+        read |= {NOTE_COLUMN} if self._questionnaire.register else set()
         return [
             str(name)
             for name in frame.columns
-            if self._locate(name) in (None, _UNUSED) and fold(name) != id_column
+            if self._locate(name) in (None, _UNUSED) and fold(name) not in read
         ]
+
+    def _check_counting(self, frame: pd.DataFrame) -> None:
+        """A prepared table must count its days as the model's training table did."""
+        trained = self._questionnaire.register
+        note = trained and read_note(find_column(frame, NOTE_COLUMN))
+        if trained and note and note.rules.days != trained.days:
+            raise InputError(
+                f"the table counts {note.rules.days} days and the model {trained.days} days; "
+                f"prepare it with --days {trained.days}"
+            )
+
+    def _fill(self, codes: Array, derived: Derived | None) -> dict[int, RecordProblem]:
+        """Write in the derived numbers, though a time at risk that the caller gave stands."""
+        if derived is None:
+            return {}
+        pairs = [(n, self._position.get(name, _UNUSED)) for n, name in enumerate(derived.names)]
+        if pairs := [pair for pair in pairs if pair[1] >= 0]:
+            sources, columns = np.array(pairs).T
+            values, rows = derived.values[sources].T, derived.rows
+            given = codes[rows, -1]
+            codes[rows[:, None], columns] = values
+            if self._questionnaire.exposure:
+                codes[rows, -1] = np.where(np.isnan(given), codes[rows, -1], given)
+        return dict(derived.problems)
 
     def _locate(self, name: object) -> int | None:
         at = self._position.get(str(name))

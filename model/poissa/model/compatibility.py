@@ -26,6 +26,11 @@ def breaking_changes(old: Questionnaire, new: Questionnaire) -> list[str]:
     for part, describe in (("response", _response), ("exposure", _exposure)):
         if fold(describe(old)) != fold(describe(new)):
             changes.append(f"the {part} changes from {describe(old)} to {describe(new)}")
+    if old.register and not new.register:
+        changes.append("records may no longer carry spells")
+    elif old.register and new.register and old.register.definition != new.register.definition:
+        before_now = old.register.definition, new.register.definition
+        changes.append("the outcome changes from {} to {}".format(*before_now))
     if old.id_column and fold(old.id_column) != fold(new.id_column or ""):
         changes.append(f"{old.id_column}: no longer the id")
     return changes

@@ -207,6 +207,8 @@ class Model:
             "Response": f"{questionnaire.response.name} ({self.kind.name})",
             "Predictors": ", ".join(questionnaire.names) or "none",
         }
+        if questionnaire.register:
+            facts["Outcome"] = str(questionnaire.register)
         if questionnaire.exposure:
             facts["Exposure"] = questionnaire.exposure.name
         facts["Validation"] = str(self.validation or "none; `train` validates, `fit` does not")

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from poissa.model.history.rules import RegisterRules
 from poissa.model.stored import stored
 from poissa.text import BLANKS, fold
 
@@ -141,6 +142,7 @@ class Questionnaire:
     exposure: Exposure | None = None
     id_column: str | None = None
     unused: tuple[str, ...] = ()  # training columns that a record may carry, to no effect
+    register: RegisterRules | None = None  # if `prepare` made the training table
 
     @cached_property
     def names(self) -> tuple[str, ...]:

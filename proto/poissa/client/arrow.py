@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from poissa.errors import InputError
 
@@ -12,6 +13,7 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 MAX_BATCH_ROWS = 65_536
 MAX_BATCH_CELLS = 4_000_000
 _CHUNK_BYTES = 3 * 2**20  # leaves room for the message's other fields
+_NOTHING = np.zeros(0, np.int64)
 
 
 def answers_to_arrow(frame: pd.DataFrame) -> pa.Table:
@@ -27,14 +29,20 @@ def encode(table: pa.Table) -> bytes:
     return bytes(sink.getvalue().to_pybytes())
 
 
-def encode_chunks(table: pa.Table, max_rows: int = MAX_BATCH_ROWS) -> Iterator[tuple[int, bytes]]:
-    """The table in order, as (rows, message); a table with no rows still gives one."""
+def encode_chunks(
+    table: pa.Table, max_rows: int = MAX_BATCH_ROWS, beside: NDArray[np.int64] = _NOTHING
+) -> Iterator[tuple[int, bytes]]:
+    """The table in order, as (rows, message); a table with no rows still gives one.
+
+    `beside` holds the bytes that each row takes in the request's other fields, if any.
+    """
     max_rows = min(max_rows, MAX_BATCH_CELLS // max(table.num_columns, 1))
-    pieces = max(-(-table.num_rows // max_rows), -(-table.nbytes // _CHUNK_BYTES))
+    size = table.nbytes + int(beside.sum())
+    pieces = max(-(-table.num_rows // max_rows), -(-size // _CHUNK_BYTES))
     if pieces > 1 and table.num_rows > 1:
         step = -(-table.num_rows // pieces)
         for start in range(0, table.num_rows, step):
-            yield from encode_chunks(table.slice(start, step), max_rows)
+            yield from encode_chunks(table.slice(start, step), max_rows, beside[start:][:step])
     elif pieces > 1:
         raise InputError("one row holds more than 3 MiB; check the table for runaway text")
     else:

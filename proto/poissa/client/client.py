@@ -13,9 +13,10 @@ import pyarrow as pa
 from google.protobuf.struct_pb2 import NULL_VALUE, Value
 from numpy.typing import NDArray
 
-from poissa.client.arrow import answers_to_arrow, encode_chunks, encode_whole
+from poissa.client.arrow import MAX_MESSAGE_BYTES, answers_to_arrow, encode_chunks, encode_whole
 from poissa.client.connection import explain, is_token, open_channel, read_file
 from poissa.client.outcomes import GroupForecast, Streamed
+from poissa.client.spells import HISTORY_KEYS, make_history, table_histories
 from poissa.errors import InputError, require_frame
 from poissa.ids import insert_ids, require_distinct_ids
 from poissa.v1 import absence_pb2 as pb
@@ -87,6 +88,7 @@ class Client:
         quantiles: Sequence[float] = _QUANTILES,
         thresholds: Sequence[int] = _THRESHOLDS,
         observed_days: Sequence[float] | pd.Series | None = None,
+        spells: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """The table that `Model.predict` gives, with `attrs["model_version"]` as well.
 
@@ -97,6 +99,9 @@ class Client:
             quantiles: The levels of the quantiles of days.
             thresholds: For each k, add the chance of k days or more.
             observed_days: One for each row, NaN where unknown, for the server's metrics.
+            spells: Everyone's absences, in place of the history columns: the id, `start`, `end`
+                and optionally `type`, `diagnosis` and `share`. `frame` then needs the column
+                `employment_start`, and may have `as_of` (by default today) and `employment_end`.
 
         Example:
             >>> client.predict(frame).attrs["model_version"]
@@ -106,12 +111,19 @@ class Client:
         options = _options(effects, pmf, quantiles, thresholds)
         observed = _observed(observed_days, len(frame))
         match, answers = self._answers(frame)
+        histories = _histories(frame, spells, match)
+        history_bytes = np.array([history.ByteSize() + 4 for history in histories], np.int64)
 
         def requests() -> Iterator[pb.PredictTableRequest]:
             start = 0
-            for rows, message in encode_chunks(answers):
+            for rows, message in encode_chunks(answers, beside=history_bytes):
                 days = observed[start : start + rows].tolist()
-                yield pb.PredictTableRequest(arrow_ipc=message, options=options, observed_days=days)
+                yield pb.PredictTableRequest(
+                    arrow_ipc=message,
+                    options=options,
+                    observed_days=days,
+                    histories=histories[start : start + rows],
+                )
                 start += rows
 
         timeout = self._timeout + len(frame) / _ROWS_PER_SECOND
@@ -135,6 +147,7 @@ class Client:
         *,
         quantiles: Sequence[float] = _GROUP_QUANTILES,
         thresholds: Sequence[int] = _THRESHOLDS,
+        spells: pd.DataFrame | None = None,
     ) -> GroupForecast:
         """A team's total absence, as `Model.predict_team` gives it.
 
@@ -142,6 +155,7 @@ class Client:
             frame: A row for each member. Fewer than ten raise SmallGroupError.
             quantiles: The levels of the quantiles of total days.
             thresholds: For each k, count the members expected to have k days or more.
+            spells: The members' absences, as for `predict`.
 
         Example:
             >>> client.predict_group(frame.head(40)).members
@@ -157,7 +171,12 @@ class Client:
             quantiles=options.quantiles,
             thresholds_days=options.thresholds_days,
             omit_defaults=True,
+            histories=_histories(frame, spells, match),
         )
+        if request.ByteSize() > MAX_MESSAGE_BYTES:
+            raise InputError(
+                "the spells do not fit one request; send a table from `prepare --as-of`"
+            )
         reply = self._call(self._stub.ForecastGroup, request, pb.ForecastGroupResponse)
         return GroupForecast.from_reply(reply, quantiles, thresholds)
 
@@ -173,6 +192,7 @@ class Client:
         """An outcome for each mapping of questions to answers, in order, as the records come.
 
         `records` may be endless; it is read on another thread, as fast as the server takes it.
+        A record may carry its spells, as `make_record` describes.
         """
         options = _options(effects, pmf, quantiles, thresholds)
         requests = (
@@ -225,10 +245,17 @@ class Client:
 
 
 def make_record(answers: Mapping[str, object]) -> pb.Record:
-    """A record from Python, NumPy or pandas values; None, NaN and NA are unanswered."""
+    """A record from Python, NumPy or pandas values; None, NaN and NA are unanswered.
+
+    With the key `spells`, a table or a list of mappings, that and the keys `employment_start`,
+    `as_of` and `employment_end` are the person's history.
+    """
     if not hasattr(answers, "items"):
         raise InputError("a record is a mapping of questions to answers; for a table use predict")
     record = pb.Record()
+    if "spells" in answers and pd.api.types.is_list_like(answers["spells"]):
+        record.history.CopyFrom(make_history(answers))
+        answers = {name: value for name, value in answers.items() if name not in HISTORY_KEYS}
     fields = record.answers.fields
     for name, answer in answers.items():
         try:
@@ -236,6 +263,13 @@ def make_record(answers: Mapping[str, object]) -> pb.Record:
         except (OverflowError, UnicodeError):
             raise InputError(f"{name!a}: too large a number, or not valid Unicode") from None
     return record
+
+
+def _histories(
+    frame: pd.DataFrame, spells: pd.DataFrame | None, match: pb.MatchColumnsResponse
+) -> list[pb.History]:
+    position = match.id_position if match.HasField("id_position") else None
+    return [] if spells is None else table_histories(frame, spells, position)
 
 
 def _set_value(value: Value, answer: object) -> None:

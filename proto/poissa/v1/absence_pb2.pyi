@@ -22,14 +22,42 @@ QUESTION_KIND_ORDINAL: QuestionKind
 QUESTION_KIND_CATEGORICAL: QuestionKind
 
 class Record(_message.Message):
-    __slots__ = ("id", "answers", "observed_days")
+    __slots__ = ("id", "answers", "observed_days", "history")
     ID_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
     OBSERVED_DAYS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
     id: str
     answers: _struct_pb2.Struct
     observed_days: int
-    def __init__(self, id: _Optional[str] = ..., answers: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., observed_days: _Optional[int] = ...) -> None: ...
+    history: History
+    def __init__(self, id: _Optional[str] = ..., answers: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., observed_days: _Optional[int] = ..., history: _Optional[_Union[History, _Mapping]] = ...) -> None: ...
+
+class History(_message.Message):
+    __slots__ = ("as_of", "employment_start", "employment_end", "spells")
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
+    EMPLOYMENT_START_FIELD_NUMBER: _ClassVar[int]
+    EMPLOYMENT_END_FIELD_NUMBER: _ClassVar[int]
+    SPELLS_FIELD_NUMBER: _ClassVar[int]
+    as_of: str
+    employment_start: str
+    employment_end: str
+    spells: _containers.RepeatedCompositeFieldContainer[Spell]
+    def __init__(self, as_of: _Optional[str] = ..., employment_start: _Optional[str] = ..., employment_end: _Optional[str] = ..., spells: _Optional[_Iterable[_Union[Spell, _Mapping]]] = ...) -> None: ...
+
+class Spell(_message.Message):
+    __slots__ = ("start", "end", "type", "diagnosis", "share")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    DIAGNOSIS_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    start: str
+    end: str
+    type: str
+    diagnosis: str
+    share: float
+    def __init__(self, start: _Optional[str] = ..., end: _Optional[str] = ..., type: _Optional[str] = ..., diagnosis: _Optional[str] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Options(_message.Message):
     __slots__ = ("quantiles", "thresholds_days", "pmf", "effects", "omit_defaults")
@@ -160,14 +188,16 @@ class Effect(_message.Message):
     def __init__(self, question: _Optional[str] = ..., days: _Optional[float] = ..., days_low: _Optional[float] = ..., days_high: _Optional[float] = ..., any_absence_probability: _Optional[float] = ..., any_absence_probability_low: _Optional[float] = ..., any_absence_probability_high: _Optional[float] = ...) -> None: ...
 
 class PredictTableRequest(_message.Message):
-    __slots__ = ("arrow_ipc", "options", "observed_days")
+    __slots__ = ("arrow_ipc", "options", "observed_days", "histories")
     ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     OBSERVED_DAYS_FIELD_NUMBER: _ClassVar[int]
+    HISTORIES_FIELD_NUMBER: _ClassVar[int]
     arrow_ipc: bytes
     options: Options
     observed_days: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, arrow_ipc: _Optional[bytes] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., observed_days: _Optional[_Iterable[float]] = ...) -> None: ...
+    histories: _containers.RepeatedCompositeFieldContainer[History]
+    def __init__(self, arrow_ipc: _Optional[bytes] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., observed_days: _Optional[_Iterable[float]] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ...) -> None: ...
 
 class PredictTableResponse(_message.Message):
     __slots__ = ("model_version", "arrow_ipc", "effects_note")
@@ -180,18 +210,20 @@ class PredictTableResponse(_message.Message):
     def __init__(self, model_version: _Optional[int] = ..., arrow_ipc: _Optional[bytes] = ..., effects_note: _Optional[str] = ...) -> None: ...
 
 class ForecastGroupRequest(_message.Message):
-    __slots__ = ("records", "arrow_ipc", "quantiles", "thresholds_days", "omit_defaults")
+    __slots__ = ("records", "arrow_ipc", "quantiles", "thresholds_days", "omit_defaults", "histories")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
     QUANTILES_FIELD_NUMBER: _ClassVar[int]
     THRESHOLDS_DAYS_FIELD_NUMBER: _ClassVar[int]
     OMIT_DEFAULTS_FIELD_NUMBER: _ClassVar[int]
+    HISTORIES_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[Record]
     arrow_ipc: bytes
     quantiles: _containers.RepeatedScalarFieldContainer[float]
     thresholds_days: _containers.RepeatedScalarFieldContainer[int]
     omit_defaults: bool
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ..., quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., omit_defaults: _Optional[bool] = ...) -> None: ...
+    histories: _containers.RepeatedCompositeFieldContainer[History]
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ..., quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., omit_defaults: _Optional[bool] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ...) -> None: ...
 
 class ForecastGroupResponse(_message.Message):
     __slots__ = ("model_version", "members", "refused_members", "mean_days", "sd_days", "quantiles", "expected_members_with_any_absence", "long_absences")
@@ -244,7 +276,7 @@ class GetModelResponse(_message.Message):
     def __init__(self, model_name: _Optional[str] = ..., model_version: _Optional[int] = ..., method: _Optional[str] = ..., questionnaire: _Optional[_Union[Questionnaire, _Mapping]] = ..., validation: _Optional[_Union[Validation, _Mapping]] = ..., comparisons: _Optional[_Iterable[_Union[Comparison, _Mapping]]] = ..., effects_note: _Optional[str] = ...) -> None: ...
 
 class Questionnaire(_message.Message):
-    __slots__ = ("questions", "response", "max_days", "any_absence_only", "exposure", "id_column", "unused")
+    __slots__ = ("questions", "response", "max_days", "any_absence_only", "exposure", "id_column", "unused", "register")
     QUESTIONS_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
     MAX_DAYS_FIELD_NUMBER: _ClassVar[int]
@@ -252,6 +284,7 @@ class Questionnaire(_message.Message):
     EXPOSURE_FIELD_NUMBER: _ClassVar[int]
     ID_COLUMN_FIELD_NUMBER: _ClassVar[int]
     UNUSED_FIELD_NUMBER: _ClassVar[int]
+    REGISTER_FIELD_NUMBER: _ClassVar[int]
     questions: _containers.RepeatedCompositeFieldContainer[Question]
     response: str
     max_days: int
@@ -259,7 +292,26 @@ class Questionnaire(_message.Message):
     exposure: str
     id_column: str
     unused: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, questions: _Optional[_Iterable[_Union[Question, _Mapping]]] = ..., response: _Optional[str] = ..., max_days: _Optional[int] = ..., any_absence_only: _Optional[bool] = ..., exposure: _Optional[str] = ..., id_column: _Optional[str] = ..., unused: _Optional[_Iterable[str]] = ...) -> None: ...
+    register: Register
+    def __init__(self, questions: _Optional[_Iterable[_Union[Question, _Mapping]]] = ..., response: _Optional[str] = ..., max_days: _Optional[int] = ..., any_absence_only: _Optional[bool] = ..., exposure: _Optional[str] = ..., id_column: _Optional[str] = ..., unused: _Optional[_Iterable[str]] = ..., register: _Optional[_Union[Register, _Mapping]] = ...) -> None: ...
+
+class Register(_message.Message):
+    __slots__ = ("outcome", "horizon", "period", "start", "sickness_types", "history_questions", "full_year_days")
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    HORIZON_FIELD_NUMBER: _ClassVar[int]
+    PERIOD_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    SICKNESS_TYPES_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_QUESTIONS_FIELD_NUMBER: _ClassVar[int]
+    FULL_YEAR_DAYS_FIELD_NUMBER: _ClassVar[int]
+    outcome: str
+    horizon: str
+    period: str
+    start: str
+    sickness_types: _containers.RepeatedScalarFieldContainer[str]
+    history_questions: _containers.RepeatedScalarFieldContainer[str]
+    full_year_days: int
+    def __init__(self, outcome: _Optional[str] = ..., horizon: _Optional[str] = ..., period: _Optional[str] = ..., start: _Optional[str] = ..., sickness_types: _Optional[_Iterable[str]] = ..., history_questions: _Optional[_Iterable[str]] = ..., full_year_days: _Optional[int] = ...) -> None: ...
 
 class Question(_message.Message):
     __slots__ = ("name", "kind", "levels", "reference", "allowed", "bounds", "pools_other", "missing_codes", "group", "items", "min_items")

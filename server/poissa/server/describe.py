@@ -2,7 +2,8 @@
 
 from typing import Any, TypeVar
 
-from poissa.model.questionnaire import Question
+from poissa.model.history.features import HISTORY_COLUMNS
+from poissa.model.questionnaire import Question, Questionnaire
 from poissa.server.records import EFFECTS_NOTE
 from poissa.server.served import Served
 from poissa.v1 import absence_pb2 as pb
@@ -24,10 +25,25 @@ def describe(served: Served) -> pb.GetModelResponse:
             exposure=questionnaire.exposure.name if questionnaire.exposure else None,
             id_column=questionnaire.id_column,
             unused=questionnaire.unused,
+            register=_register(questionnaire),
         ),
         validation=_copied(model.validation, pb.Validation) if model.validation else None,
         comparisons=[_copied(comparison, pb.Comparison) for comparison in model.comparisons],
         effects_note=EFFECTS_NOTE,
+    )
+
+
+def _register(questionnaire: Questionnaire) -> pb.Register | None:
+    if (rules := questionnaire.register) is None:
+        return None
+    return pb.Register(
+        outcome=rules.definition,
+        horizon=rules.horizon,
+        period=rules.period,
+        start=rules.start,
+        sickness_types=rules.sickness_types,
+        history_questions=[name for name in questionnaire.names if name in HISTORY_COLUMNS],
+        full_year_days=rules.full_year,
     )
 
 

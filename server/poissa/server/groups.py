@@ -14,7 +14,7 @@ from poissa.model.team import TEAM_QUANTILES, SmallTeamError, Team, TeamForecast
 from poissa.server.records import MAX_RECORDS, read_observed_days, read_records
 from poissa.server.refusal import Refusal, over_limit
 from poissa.server.served import Served
-from poissa.server.tables import read_arrow
+from poissa.server.tables import read_arrow, read_rows
 from poissa.v1 import absence_pb2 as pb
 
 
@@ -72,7 +72,9 @@ def _members(model: Model, request: pb.ForecastGroupRequest) -> Answers:
         frame, id_column = read_arrow(request.arrow_ipc), model.questionnaire.id_column
         if id_column and (ids := find_column(frame, id_column)) is not None:
             require_distinct_ids(ids.dropna().tolist())
-        return model.reader.read_table(frame)
+        return read_rows(model, frame, request.histories)
+    if request.histories:
+        raise InputError("histories go with arrow_ipc; a record has its own history")
     if len(request.records) > MAX_RECORDS:
         raise over_limit("TOO_MANY_RECORDS", f"send more than {MAX_RECORDS:,} members as arrow_ipc")
     require_distinct_ids([record.id for record in request.records])

@@ -14,6 +14,7 @@ from poissa.model.arrays import Array
 from poissa.model.questionnaire import Flag
 from poissa.server.refusal import over_limit
 from poissa.server.served import Served
+from poissa.server.spells import derive_history
 from poissa.v1 import absence_pb2 as pb
 
 Results: TypeAlias = RepeatedCompositeFieldContainer[pb.Result]
@@ -71,7 +72,9 @@ def read_records(model: Model, records: Sequence[pb.Record]) -> Answers:
                     problems[row] = _NOT_AN_ANSWER
             yield name, answer
 
-    answers = model.reader.read_records([pairs(*numbered) for numbered in enumerate(records)])
+    histories = [(row, r.history) for row, r in enumerate(records) if r.HasField("history")]
+    derived = derive_history(model.questionnaire.register, histories) if histories else None
+    answers = model.reader.read_records([pairs(*each) for each in enumerate(records)], derived)
     return replace(answers, problems={**answers.problems, **problems}) if problems else answers
 
 

@@ -10,11 +10,12 @@ import pyarrow as pa
 from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
 from poissa.errors import InputError
 from poissa.model import Model, Request
-from poissa.model.answers import find_column
+from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array, blocks
 from poissa.server.records import MAX_ANSWERS
 from poissa.server.refusal import over_limit
 from poissa.server.served import Served
+from poissa.server.spells import derive_history
 from poissa.tables.cells import as_text
 from poissa.v1 import absence_pb2 as pb
 
@@ -89,12 +90,20 @@ def _viewed_bytes(column: pa.ChunkedArray) -> int:
     return sum(int(np.frombuffer(a.buffers()[1], "<u4", 4 * len(a))[::4].sum()) for a in views)
 
 
+def read_rows(model: Model, frame: pd.DataFrame, histories: Sequence[pb.History]) -> Answers:
+    if histories and len(histories) != len(frame):
+        raise InputError("histories must have one entry for each row")
+    rules = model.questionnaire.register
+    derived = derive_history(rules, enumerate(histories)) if histories else None
+    return model.reader.read_table(frame, derived)
+
+
 def forecast_slices(
     served: Served, message: pb.PredictTableRequest, request: Request
 ) -> Iterator[tuple[int, int, list[bytes]]]:
     """For each slice of the message's rows: their number, how many are refused, and replies."""
     # The frame is not kept: a stream that no one reads would hold on to it.
-    answers = served.model.reader.read_table(read_arrow(message.arrow_ipc))
+    answers = read_rows(served.model, read_arrow(message.arrow_ipc), message.histories)
     observed = _observed_days(message.observed_days, len(answers))
     questionnaire = served.model.questionnaire
     width = 8 + len(request.quantiles) + len(request.thresholds)
@@ -122,9 +131,9 @@ def _observed_days(days: Sequence[float], rows: int) -> Array | None:
     if len(days) != rows:
         raise InputError("observed_days must have one entry for each row")
     observed = np.array(days)
-    if np.any(np.isinf(observed) | (observed < 0) | (observed > np.floor(observed))):
-        raise InputError("observed_days must be whole numbers, 0 or more, or NaN where unknown")
-    return observed
+    if np.any(np.isinf(observed) | (observed < 0)):
+        raise InputError("observed_days must be 0 or more, or NaN where unknown")
+    return np.asarray(np.floor(observed + 0.5))
 
 
 def _check_schema(schema: pa.Schema) -> None:

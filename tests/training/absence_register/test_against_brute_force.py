@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poissa.errors import InputError
-from poissa.training.absence_register import Rules, prepare_table, timeline
+from poissa.model.history import timeline
+from poissa.training.absence_register import Rules, prepare_table
 
 ROUND = {"nearest": lambda x: math.floor(x + Fraction(1, 2)), "up": math.ceil, "down": math.floor}
 HOLIDAYS = [date(2023, 12, 6), date(2024, 1, 1), date(2024, 5, 1)]
@@ -95,8 +96,8 @@ def walk(first, stop, own_spells, own_contracts, rules):
         lost = {"sick": 0, "leave": 0}
         for start, end, kind, relative, absolute in own_spells:
             if start <= day <= end:
-                lost[kind] = max(lost[kind], work * relative, absolute)
-        available = max(work - lost["leave"], 0)
+                lost[kind] = max(lost[kind], relative, absolute / work)
+        available = max(1 - lost["leave"], 0)
         potential += available
         absent += min(lost["sick"], available)
     return ROUND[rules.rounding](absent), math.ceil(potential), whole
@@ -151,6 +152,9 @@ def test_days_agree_with_a_day_by_day_count(answers, register, contracts, rules)
             run()
         return
     prepared = run()
-    assert prepared.table.drop(columns="id").fillna(-1).T.to_dict("list") == expected
+    assert (
+        prepared.table.filter(regex="(absence|potential)_days").fillna(-1).T.to_dict("list")
+        == expected
+    )
     left_out = prepared.left_out.query("file == 'questionnaire'")["row"]
     assert sorted([*left_out, *expected]) == list(range(len(answers)))

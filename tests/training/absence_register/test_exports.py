@@ -76,7 +76,7 @@ def test_a_contracts_unread_share_stops_the_count():
     contracts = "id,start,FTE\n007,2020-01-01,0.8"
     with pytest.raises(InputError, match="FTE could change the count"):
         run(WEEK, ONE, contracts)
-    assert days(WEEK, ONE, contracts, Columns(work_share="FTE")) == [4]
+    assert days(WEEK, ONE, contracts, Columns(work_share="FTE")) == [5]
 
 
 def test_a_misspelt_type_is_not_taken_for_leave():

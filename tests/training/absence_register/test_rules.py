@@ -37,20 +37,22 @@ def days(*arguments, **rules):
 
 def test_the_year_after_is_the_response_and_the_year_before_a_predictor():
     spells = "id,start,end\n007,2023-12-28,2024-01-03"
-    assert run(spells, "age,ID,date\n41,007,2024-01-01").table.to_dict("list") == {
+    written = run(spells, "age,ID,date\n41,007,2024-01-01").table
+    assert written.iloc[:, :6].to_dict("list") == {
         "ID": ["007"],
         "age": ["41"],
         "absence_days": [3],
         "potential_days": [262],
+        "planned_days": [262],
         "previous_absence_days": [2],
     }
-    assert run(spells, window="before").table.iloc[0].tolist() == ["007", 2, 260]
+    assert run(spells, window="before").table.iloc[0, :-1].tolist() == ["007", 2, 260, 2024]
 
 
 def test_employment_may_stand_in_the_questionnaire():
     answers = "id,date,employment_end,work_share\n007,2024-01-01,2024-01-12,80 %"
     row = run(WEEK, answers).table.iloc[0]
-    assert (row["absence_days"], row["potential_days"]) == (4, 8)
+    assert (row["absence_days"], row["potential_days"], row["work_share"]) == (5, 10, 0.8)
     assert "employment_end" not in row
 
 

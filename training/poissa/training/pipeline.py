@@ -27,12 +27,14 @@ from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
 from poissa.training.data.fingerprint import unordered_fingerprint
+from poissa.training.data.prepared import study_of_table
 from poissa.training.evaluation.leaks import refuse_leaks
 from poissa.training.fitting.applicability import refuse_idle_settings
 from poissa.training.fitting.fitter import Fitter
 from poissa.training.fitting.spec import PRUNED, ModelSpec, parse_spec
 from poissa.training.fitting.training_data import dataset_for
 from poissa.training.result import Explanation, Training
+from poissa.training.selection.candidates import YES_OR_NO_CANDIDATES
 from poissa.training.selection.choice import Choice
 from poissa.training.selection.folds import Split
 from poissa.training.selection.leaderboard import Standing
@@ -68,7 +70,8 @@ def fit(
     if len(declared.models) > 1:
         raise InputError("fit takes one model: choose with model=, or compare them with train")
     study = with_preset(declared)
-    spec = parse_spec(next(iter(study.models), DEFAULT_MODEL), study.fitting)
+    usual = YES_OR_NO_CANDIDATES[-1] if study.max_days == 1 else DEFAULT_MODEL
+    spec = parse_spec(next(iter(study.models), usual), study.fitting)
     refuse_idle_settings(declared.fitting, [spec])
     data = dataset_for(frame, study, [spec])
     with threadpool_limits(1):
@@ -171,7 +174,7 @@ def _declared(
     study = study_from(study, **settings)
     if settings.get("file"):
         raise InputError("file: the table is already read; give these options to read_table")
-    return study
+    return study_of_table(frame, study)
 
 
 def _run_candidates(plan: Plan, pool: TaskPool) -> tuple[Trial, list[Trial], tuple[Standing, ...]]:

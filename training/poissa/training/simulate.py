@@ -30,10 +30,6 @@ GROUPS = {
     ),
 }
 DISPERSION = 1.2
-KNOWN_EFFECTS = (
-    "depression raises the chance of any absence and then levels off, pain lengthens absence, "
-    "a musculoskeletal disorder does both, and women are absent more often"
-)
 
 
 def true_latents(answers: pd.DataFrame) -> tuple[Array, Array]:

@@ -6,15 +6,14 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from poissa.model.history.timeline import NEVER, ORDINAL_ZERO, Ints, day_number
 from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.settings import Rules
-from poissa.training.absence_register.timeline import DAY_ZERO, NEVER, Ints
 
 BLANK = -1
 MINUTES_A_DAY = 24 * 60
 _INVALID = -2
 _NO_ZONE = 10_000
-_ZERO = date.fromisoformat(str(DAY_ZERO)).toordinal()
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = (
     r"(?:[t, ]+(?:klo )?(?P<hour>\d\d?)[:.](?P<minute>\d\d)[\d:.,]* ?(?P<half>[ap]\.?m\.?)? ?"
@@ -31,10 +30,6 @@ _FORMS = [
         r"(?P<month>[a-z]{3})[a-z]*\.? (?P<day>\d\d?),? " + _YEAR,
     )
 ]
-
-
-def day_number(day: date) -> int:
-    return min(max(day.toordinal() - _ZERO, 0), NEVER - 1)
 
 
 def is_date(text: str) -> bool:
@@ -105,7 +100,7 @@ def read_moments(table: Fields, columns: list[str | None], rules: Rules) -> tupl
 
 
 def _local(day: int, minute: int, offset: int, zone: ZoneInfo) -> tuple[int, int]:
-    written = datetime.fromordinal(_ZERO + day) + timedelta(minutes=int(minute))
+    written = datetime.fromordinal(ORDINAL_ZERO + day) + timedelta(minutes=int(minute))
     local = written.replace(tzinfo=timezone(timedelta(minutes=int(offset)))).astimezone(zone)
     return day_number(local.date()), 60 * local.hour + local.minute
 

@@ -1,11 +1,9 @@
-"""Writes the tutorial's two simulated files, as a Finnish survey tool and HR system would."""
-
-from pathlib import Path
+"""Writes a simulated survey and its register, as a Finnish survey tool and HR system would."""
 
 import numpy as np
 import pandas as pd
 
-from poissa.training.absence_register.simulation import simulate_register
+from poissa.training.absence_register.simulation import simulate_register, write_examples
 from poissa.training.simulate import simulate_cohort
 
 _KEPT = ["employee_id", "age", "sex", "bmi", "musculoskeletal", "pain_impairment", "insomnia"]
@@ -34,13 +32,7 @@ def simulate_raw_files(people: int = 600, seed: int = 0) -> tuple[pd.DataFrame, 
 
 
 def main() -> None:
-    paths = (Path("survey.csv"), Path("spells.csv"))
-    for path in filter(Path.exists, paths):
-        raise SystemExit(f"error: {path} exists; run this in an empty folder")
-    for path, table in zip(paths, simulate_raw_files(), strict=True):
-        text = table.to_csv(sep=";", decimal=",", index=False, lineterminator="\n")
-        path.write_text(f"Simulated data\n\n{text}", encoding="cp1252")
-        print(f"Wrote {path}: {len(table):,} simulated rows.")
+    write_examples(dict(zip(("survey.csv", "spells.csv"), simulate_raw_files(), strict=True)))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
+from poissa.model.history.timeline import Flags, Floats, Ints
 from poissa.reprs import brief_repr
 from poissa.text import heading, words
 from poissa.training.absence_register.settings import USUAL_NAMES, Columns
-from poissa.training.absence_register.timeline import Flags, Floats, Ints
 
 
 @brief_repr

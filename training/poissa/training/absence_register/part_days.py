@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from poissa.model.history.timeline import Absences, Flags, Floats, Ints
 from poissa.text import words
 from poissa.training.absence_register.dates import BLANK, MINUTES_A_DAY
 from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.settings import Rules
-from poissa.training.absence_register.timeline import Absences, Flags, Floats, Ints
 
 _NOON = MINUTES_A_DAY // 2
 _WHOLE = ("", "no", "n", "false", "0", "ei", "e", "full", "full day", "whole day", "all day")

@@ -3,41 +3,45 @@
 import numpy as np
 import pandas as pd
 
+from poissa.model.history.timeline import Ints
 from poissa.training.absence_register.fields import Fields
-from poissa.training.absence_register.timeline import Ints
 
 
 class People:
-    """Numbers the questionnaire's people from 0; other ids get numbers from `count` up."""
+    """Numbers the first table's people from 0; other tables' get numbers from `count` up."""
 
-    def __init__(self, questionnaire: Fields, loose: bool) -> None:
+    def __init__(self, first: Fields, loose: bool) -> None:
         self._loose = loose
-        self.of_row, self._known = self._ids(questionnaire, questionnaire.require("id"))
-        self.count = len(self._known)
+        self.of_row, self.ids, self.spellings = self._ids(first, first.require("id"))
+        self.count = len(self.ids)
 
     def match(self, table: Fields) -> Ints:
         column = table.require("register_id")
-        positions, ids = self._ids(table, column)
-        person = self._known.get_indexer(ids)
+        positions, ids, spellings = self._ids(table, column)
+        person = self.ids.get_indexer(ids)
         strangers = person < 0
         if strangers.any():
             # Left unmatched, such a person would seem never to have been absent.
-            alike = strangers & (_loosen(self._known).unique().get_indexer(_loosen(ids)) >= 0)
+            alike = strangers & (_loosen(self.ids).unique().get_indexer(_loosen(ids)) >= 0)
             table.refuse(
                 alike[positions],
                 column,
-                "the id differs from one in the questionnaire only by leading zeros or letter "
+                "the id differs from one in another file only by leading zeros or letter "
                 "case; if they are the same person, give --loose-ids",
             )
-            person[strangers] = self.count + np.arange(strangers.sum())
+            person[strangers] = len(self.ids) + np.arange(strangers.sum())
+            self.ids = self.ids.append(ids[strangers])
+            self.spellings = self.spellings.astype(str).append(spellings[strangers].astype(str))
         return person[positions]
 
-    def _ids(self, table: Fields, column: str) -> tuple[Ints, pd.Index]:
+    def _ids(self, table: Fields, column: str) -> tuple[Ints, pd.Index, pd.Index]:
+        """Each row's position among the distinct ids; those as compared, and as first written."""
         positions, cells = pd.factorize(table.frame[column])
         table.refuse(positions < 0, column, "the id is missing")
         text = cells.astype(str).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
         merged, ids = pd.factorize(_loosen(text) if self._loose else text)
-        return merged[positions], ids
+        first = np.unique(merged, return_index=True)[1]
+        return merged[positions], ids, cells[first] if cells.dtype.kind == "i" else text[first]
 
 
 def _loosen(ids: pd.Index) -> pd.Index:

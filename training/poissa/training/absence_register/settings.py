@@ -6,6 +6,7 @@ from typing import Literal
 from zoneinfo import available_timezones
 
 from poissa.errors import InputError
+from poissa.model.history.rules import LONG_SPELL_DAYS, RESPONSES, Outcome, diagnosis_key
 from poissa.text import words
 from poissa.training.data.identifiers import names_person_id
 
@@ -26,6 +27,8 @@ USUAL_NAMES = {
     "employment_start": ("employment_start",),
     "employment_end": ("employment_end",),
     "work_share": ("work_share",),
+    "planned_end": ("planned_end",),
+    "diagnosis": ("diagnosis", "diagnosis_code", "icd", "icd10", "icd_10", "diagnoosi"),
 }
 
 
@@ -44,8 +47,10 @@ class Columns:
     employment_start: str | None = None
     employment_end: str | None = None
     work_share: str | None = None
-    days: str | None = None  # full-time days in the whole spell
+    days: str | None = None  # in the whole spell
     half_day: str | None = None  # yes, no, AM or PM
+    diagnosis: str | None = None
+    planned_end: str | None = None  # of a fixed term, as agreed at its start
 
     def is_text(self, name: str) -> bool:
         """Whether to read a column as text: ids, dates and codes can look like numbers."""
@@ -80,8 +85,28 @@ class Rules:
     end_time: Literal["inclusive", "exclusive"] | None = None  # an end at the start's time of day
     timezone: str | None = None  # for times written in another zone
     country: str | None = None  # whose public holidays are no working days
+    every_year: bool = False  # a row for each employed person and calendar year
+    as_of: date | None = None  # the table to forecast from: everyone employed on that day
+    outcome: Outcome = "days"
+    long_spell_days: int = LONG_SPELL_DAYS
+    diagnoses: tuple[str, ...] = ()  # prefixes: only such spells count towards the outcome
+
+    @property
+    def of_workforce(self) -> bool:
+        """Whether the rows are of everyone employed, and not of the questionnaires."""
+        return self.every_year or self.as_of is not None
 
     def __post_init__(self) -> None:
+        if self.outcome not in RESPONSES:
+            raise InputError(f"--outcome must be one of {', '.join(RESPONSES)}")
+        if self.window == "before" and self.of_workforce:
+            raise InputError("--window before is for questionnaires, not --every-year or --as-of")
+        if not 2 <= self.long_spell_days <= 366:
+            raise InputError("--long-spell-days must be from 2 to 366")
+        if self.long_spell_days != LONG_SPELL_DAYS and self.outcome != "long-spell":
+            raise InputError("--long-spell-days needs --outcome long-spell")
+        if not all(map(diagnosis_key, self.diagnoses)):
+            raise InputError("--diagnosis needs the start of a code, such as F or M54")
         if not 0 < self.hours_per_day <= 24:
             raise InputError("--hours-per-day must be above 0 and at most 24")
         if self.timezone and self.timezone not in available_timezones():

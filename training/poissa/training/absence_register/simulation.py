@@ -1,5 +1,7 @@
 """A simulated register, for trying `poissa prepare` without real people's data."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -73,3 +75,14 @@ def _place_spells(
         placed.append((int(worked) + away, int(worked) + away + size - 1, kind))
         away += size
     return placed
+
+
+def write_examples(tables: dict[str, pd.DataFrame]) -> None:
+    """Save simulated tables under these names, as Finnish Excel would."""
+    for name in tables:
+        if Path(name).exists():
+            raise SystemExit(f"error: {name} exists; run this in an empty folder")
+    for name, table in tables.items():
+        text = table.to_csv(sep=";", decimal=",", index=False, lineterminator="\n")
+        Path(name).write_text(f"Simulated data\n\n{text}", encoding="cp1252")
+        print(f"Wrote {name}: {len(table):,} simulated rows.")

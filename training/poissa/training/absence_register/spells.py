@@ -1,17 +1,16 @@
 """The register's rows as periods: their dates, their kind and their share of a day."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from poissa.training.absence_register.dates import BLANK, read_dates, read_moments
+from poissa.model.history.timeline import NEVER, Absences, Flags, Floats, Ints, Periods
+from poissa.training.absence_register.dates import BLANK, read_moments
 from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.part_days import add_same_day, read_half_days
 from poissa.training.absence_register.settings import Rules
-from poissa.training.absence_register.spell_types import sickness_rows
-from poissa.training.absence_register.timeline import NEVER, Absences, Flags, Ints, Periods
+from poissa.training.absence_register.spell_types import read_diagnoses, sickness_rows
 from poissa.training.absence_register.unused_columns import (
-    check_contract_columns,
     check_spell_columns,
 )
 
@@ -21,19 +20,21 @@ class Spells:
     absences: Absences
     open_ended: int
     cut_by_clock: int  # spells whose times of day make them shorter than their dates
-    # The register was surely being kept between these days. The earliest start and the latest
-    # end prove less, since a long leave reaches far outside the period that was exported,
-    # and only sickness is never booked ahead.
-    earliest_end: int
-    latest_start: int
+    sickness_types: tuple[str, ...]
+    wanted: Flags  # the absences whose diagnosis counts towards the outcome
+    has_chapters: bool
 
 
 def read_spells(table: Fields, person: Ints, rules: Rules, working: Ints) -> Spells:
     """`working` counts the working days before each day."""
-    start_column, end_column = table.require("start"), table.require("end")
+    start_column = table.require("start")
+    end_column = table.find("end") if table.find("days") else table.require("end")
     (start, written_end), clock = read_moments(table, [start_column, end_column], rules)
     hours, _ = table.numbers(table.find("hours"), "h")
     days, _ = table.numbers(table.find("days"), "d")
+    if end_column is None:
+        table.refuse((start != BLANK) & np.isnan(days), table.find("days"), "the days are missing")
+        written_end = _last_days(start, days, working if rules.days == "working" else None)
 
     # A row with an id alone says that the register covers this person.
     dated = (start != BLANK) | (written_end != BLANK) | (hours > 0) | (days > 0)
@@ -41,7 +42,8 @@ def read_spells(table: Fields, person: Ints, rules: Rules, working: Ints) -> Spe
     backwards = (written_end != BLANK) & (written_end < start)
     table.refuse(backwards, end_column, "the spell ends before it starts")
     end = written_end - _ends_overnight(table, start, written_end, clock, rules)
-    is_sickness = sickness_rows(table, person, dated, rules)
+    is_sickness, sickness_types = sickness_rows(table, person, dated, rules)
+    chapter, wanted, has_chapters = read_diagnoses(table, is_sickness, rules)
 
     half, halves_clock = read_half_days(table, clock)
     measured = ~np.isnan(hours) | half | (days <= 1)
@@ -68,17 +70,27 @@ def read_spells(table: Fields, person: Ints, rules: Rules, working: Ints) -> Spe
     counted = scheduled if rules.days == "working" else np.maximum(stop - start, 1)
     full_days = np.where(brief, on_clock, hours) / rules.hours_per_day / scheduled
     full_days = np.where(np.isnan(full_days), days / counted, full_days)
-    from_hours = ~unmeasured | brief
-    level = np.where(from_hours, np.minimum(full_days, 1), np.where(half, 0.5, share)) * kept
-    absences = Absences(Periods(person, start, stop, level), is_sickness, from_hours)
-    level = add_same_day(table, absences, halves_clock, rules)
+    from_hours = ~np.isnan(hours) | brief
+    level = (
+        np.where(~unmeasured | brief, np.minimum(full_days, 1), np.where(half, 0.5, share)) * kept
+    )
+    absences = Absences(Periods(person, start, stop, level), is_sickness, from_hours, chapter)
+    level[:] = add_same_day(table, absences, halves_clock, rules)
     return Spells(
-        Absences(Periods(person, start, stop, level)[kept], is_sickness[kept], from_hours[kept]),
+        absences if kept.all() else absences[kept],
         open_ended=int((is_open & kept).sum()),
         cut_by_clock=int((kept & (brief | (end < written_end))).sum()),
-        earliest_end=int(stop[kept].min(initial=NEVER)) - 1,
-        latest_start=int(start[is_sickness].max(initial=0)),
+        sickness_types=sickness_types,
+        wanted=wanted[kept],
+        has_chapters=has_chapters,
     )
+
+
+def _last_days(start: Ints, days: Floats, working: Ints | None) -> Ints:
+    """Where spells end, if their days follow one another: working days, or else calendar days."""
+    whole = np.ceil(np.nan_to_num(days)).clip(1, NEVER).astype(np.int64)
+    stop = start + whole if working is None else working.searchsorted(working[start] + whole)
+    return np.where(start == BLANK, BLANK, np.minimum(stop, NEVER) - 1)
 
 
 def _ends_overnight(table: Fields, start: Ints, end: Ints, clock: Ints, rules: Rules) -> Flags:
@@ -96,7 +108,7 @@ def _ends_overnight(table: Fields, start: Ints, end: Ints, clock: Ints, rules: R
         if not included and not (timed & ~same_time).any():
             table.refuse(
                 longer,
-                table.require("end"),
+                table.find("end"),
                 "spells start and end at the same time of day; give --end-time inclusive if the "
                 "last date is a day of absence, or --end-time exclusive if the spell stops there",
             )
@@ -119,27 +131,8 @@ def _superseded(
         np.maximum.at(latest, person, start)
         table.refuse(
             is_open & ~superseded & (start < latest[person]),
-            table.require("end"),
+            table.find("end"),
             "no end date, yet the person has a later spell; add the date, "
             "or give --open-spells one-day or --open-spells ongoing",
         )
     return superseded
-
-
-def read_contracts(table: Fields, person: Ints, rules: Rules, own_table: bool) -> Periods:
-    """Employment periods; a blank date sets no limit. A table of its own may say start and end."""
-
-    def date_column(role: str) -> str | None:
-        plain = Fields(table.label, table.frame, replace(table.columns, start=None, end=None))
-        return table.find(f"employment_{role}") or (plain.find(role) if own_table else None)
-
-    columns = [date_column("start"), date_column("end")]
-    known = {*columns, table.find("work_share"), table.find("register_id")} if own_table else None
-    if known and columns[0] is None and set(table.frame.columns) - known:
-        table.require("employment_start")  # it is probably there under another name
-    if known:
-        check_contract_columns(table, known, rules)
-    start, end = read_dates(table, columns, rules)
-    table.refuse((end != BLANK) & (end < start), columns[1], "employment ends before it starts")
-    stop = np.where(end == BLANK, NEVER, np.minimum(end + 1, NEVER))
-    return Periods(person, np.maximum(start, 0), stop, table.shares(table.find("work_share")))

@@ -6,12 +6,22 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError
+from poissa.model.history.timeline import Ints
 from poissa.text import fold, words
 from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.settings import Rules
-from poissa.training.absence_register.timeline import Ints
 
-_SPELL_ROLES = ("register_id", "start", "end", "type", "share", "hours", "days", "half_day")
+_SPELL_ROLES = (
+    "register_id",
+    "start",
+    "end",
+    "type",
+    "share",
+    "hours",
+    "days",
+    "half_day",
+    "diagnosis",
+)
 _STATUS = r"\b(status|state|tila|approval|approved|cancell?ed|deleted|rejected|void)\b"
 _AMOUNT = r"half|\bpart|percent|pct|share|\bfte\b|ratio|hours|\bhrs\b|tunn(it|ei)|prosent|osuus"
 _CHANGES_A_SPELL = re.compile(

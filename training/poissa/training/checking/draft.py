@@ -3,9 +3,10 @@
 import json
 import re
 
+from poissa.model.history.rules import POTENTIAL
 from poissa.model.privacy import MIN_PEOPLE, enough
 from poissa.model.questionnaire import DEFAULT_MAX_DAYS, as_number
-from poissa.training.checking.table import PREPARED_EXPOSURE, ColumnCheck, TableCheck
+from poissa.training.checking.table import ColumnCheck, TableCheck
 from poissa.training.study import Study
 
 _OPENING = """\
@@ -41,7 +42,7 @@ def draft_study(check: TableCheck, study: Study) -> str:
         else '# id = ""  # needed if a person has many rows',
         f"exposure = {_toml(exposure)}"
         if exposure
-        else f"# exposure = {_toml(PREPARED_EXPOSURE)}  # time at risk",
+        else f"# exposure = {_toml(POTENTIAL)}  # time at risk",
         "# exposure_in_days = true  # then no forecast exceeds it",
         _SETTINGS,
     ]

@@ -12,12 +12,16 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.answers import find_column, recode_column, row_number, take_rows
 from poissa.model.arrays import Array
+from poissa.model.history.features import HISTORY_COLUMNS
+from poissa.model.history.rules import POTENTIAL
+from poissa.model.history.table_note import NOTE_COLUMN
 from poissa.model.privacy import count_people, enough, people_per_class
 from poissa.model.questionnaire import Flag, Question, Questionnaire, Response, level_key
 from poissa.text import fold
 from poissa.training.data.dataset import Dataset, find_id_column, predictor_names, read_predictor
 from poissa.training.data.dependence_columns import without_group_columns
 from poissa.training.data.identifiers import number_people
+from poissa.training.data.prepared import study_of_table
 from poissa.training.data.questions import Unsuitable
 from poissa.training.data.sentinels import find_sentinels
 from poissa.training.evaluation.leaks import refuse_leaks
@@ -26,7 +30,6 @@ from poissa.training.study import Study
 
 Role = Literal["response", "id", "exposure", "predictor", "group", "item", "unused", "error"]
 
-PREPARED_EXPOSURE = "potential_days"
 _RESPONSE = re.compile(r"((sick(ness)?|absence|absent)[ _]?)+days|(sairaus)?poissaolopäivät")
 
 
@@ -68,7 +71,7 @@ class TableCheck:
 def check_table(frame: pd.DataFrame, study: Study) -> TableCheck:
     """With an empty `study.response`, the column that is named like one is checked as such."""
     check = TableCheck(rows=len(frame))
-    if not study.response:
+    if not study.response and find_column(frame, NOTE_COLUMN) is None:
         likely = [str(name) for name in frame.columns if _RESPONSE.fullmatch(fold(name))]
         if len(likely) == 1:
             study = study.updated(response=likely[0])
@@ -76,6 +79,9 @@ def check_table(frame: pd.DataFrame, study: Study) -> TableCheck:
         else:
             check.warnings.append("no response is named, so none was checked; give --response")
     id_column = None
+    with check.collecting():
+        if study.response or find_column(frame, NOTE_COLUMN) is not None:
+            study = study_of_table(frame, study)
     with check.collecting():
         id_column = find_id_column(frame, study)
     people = number_people(frame[id_column]) if id_column else np.arange(len(frame))
@@ -103,7 +109,7 @@ def check_table(frame: pd.DataFrame, study: Study) -> TableCheck:
     check.columns = list(columns.values())
     for column in check.columns:
         _look_for_codes(check, column, frame, study)
-        if column.role == "predictor" and column.name == PREPARED_EXPOSURE:
+        if column.role == "predictor" and column.name == POTENTIAL:
             check.warnings.append(f"{column.name} looks like time at risk; give it as --exposure")
     check.notes = list(dict.fromkeys(check.notes))
     return check
@@ -165,7 +171,9 @@ def _look_for_codes(
     check: TableCheck, column: ColumnCheck, frame: pd.DataFrame, study: Study
 ) -> None:
     cells, declared = find_column(frame, column.name), study.column(column.name)
-    if cells is None or column.role not in ("response", "exposure", "predictor", "error"):
+    if cells is None or column.name in HISTORY_COLUMNS:
+        return
+    if column.role not in ("response", "exposure", "predictor", "error"):
         return
     shared = study.missing if column.role in ("predictor", "error") else ()
     known = tuple(map(level_key, (*shared, *declared.missing, *declared.levels)))

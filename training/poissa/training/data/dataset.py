@@ -16,6 +16,7 @@ from poissa.model.answers import (
     take_rows,
 )
 from poissa.model.arrays import Array
+from poissa.model.history.table_note import NOTE_COLUMN
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people
 from poissa.model.questionnaire import (
@@ -31,6 +32,7 @@ from poissa.reprs import brief_repr
 from poissa.text import fold, heading
 from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
+from poissa.training.data.prepared import register_rules
 from poissa.training.data.questions import Unsuitable, infer_question, missing_codes, with_summaries
 from poissa.training.data.sentinels import find_sentinels, learn_sign
 from poissa.training.study import Study
@@ -93,6 +95,9 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
         if (usable & ~at_risk).any():
             notes.append(f"Left out {np.sum(usable & ~at_risk):,} rows with no time at risk.")
         usable &= at_risk
+    register = register_rules(frame, study, usable, notes)
+    if register and register.outcome != "days":  # its 1 is an event, and not a day
+        response = replace(response, any_only=response.max_days == 1)
     if not usable.all():
         frame, y = take_rows(frame, np.flatnonzero(usable)), y[usable]
     people = number_people(require_column(frame, id_column)) if id_column else np.arange(len(y))
@@ -104,7 +109,7 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
     if y.min() == y.max():
         raise InputError(f"column {response.name}: it is the same for everyone; nothing to predict")
 
-    schema = Questionnaire((), response, exposure, id_column)
+    schema = Questionnaire((), response, exposure, id_column, register=register)
     schema, answers = _read_predictors(schema, frame, people, study, notes)
     if exposure:
         answers = replace(answers, exposure=read_numbers(frame, exposure.name))
@@ -130,7 +135,8 @@ def _read_response(frame: pd.DataFrame, study: Study, kind: ResponseKind) -> tup
         raise InputError("a continuous family takes no exposure; make it a predictor instead")
     if study.rescale_to_days:
         response = replace(response, rescaled_by=study.exposure, full_year=study.rescale_to_days)
-    if kind.served and "missing" not in study.column(name).model_fields_set:
+    counted = find_column(frame, NOTE_COLUMN) is not None  # by `prepare`, which writes no codes
+    if kind.served and not counted and "missing" not in study.column(name).model_fields_set:
         _refuse_codes(frame, name)
     return kind.read(frame, response)
 

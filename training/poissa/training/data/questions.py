@@ -9,9 +9,11 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.model.arrays import Array
+from poissa.model.history.features import HISTORY_COLUMNS
 from poissa.model.observed import refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, count_people, enough, enough_people
 from poissa.model.questionnaire import Flag, Question, as_number, level_key
+from poissa.text import fold
 from poissa.training.data.levels import (
     MAX_SCALE_STEPS,
     choose_levels,
@@ -38,7 +40,8 @@ def missing_codes(name: str, study: Study) -> tuple[str, ...]:
     levels, own = set(map(level_key, declared.levels)), list(map(level_key, declared.missing))
     if levels.intersection(own):
         raise InputError(f"columns.{name}: a level is also listed as missing")
-    shared = (key for key in map(level_key, study.missing) if key not in levels)
+    codes = () if fold(name) in HISTORY_COLUMNS else study.missing  # 99 days are days
+    shared = (key for key in map(level_key, codes) if key not in levels)
     return tuple(dict.fromkeys((*shared, *own)))
 
 

@@ -14,6 +14,7 @@ from poissa.model.observed import require_column
 from poissa.reprs import brief_repr
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
+from poissa.training.data.prepared import study_of_table
 from poissa.training.dirichlet.chain import Draw
 from poissa.training.dirichlet.partitions import Partitions
 from poissa.training.dirichlet.posterior import counts_of, prior_of, sample_posterior
@@ -48,6 +49,7 @@ def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
     require_frame(frame)
     require_study(study)
     study.refuse("cluster", "random", "errors")
+    study = study_of_table(frame, study)
     data = make_dataset(frame, study.model_copy(update={"max_days": _LARGEST_COUNT}))
     design, settings = Design(data, study.fitting, study.seed), study.fitting.dp
     with threadpool_limits(1):

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from poissa.errors import InputError, require_frame
 from poissa.model.privacy import MIN_PEOPLE
 from poissa.training.data.dependence_columns import without_group_columns
+from poissa.training.data.prepared import study_of_table
 from poissa.training.glm.clusters import read_clusters
 from poissa.training.glm.fitter import GlmFitter
 from poissa.training.glm.matrix import ModelMatrix, model_matrix
@@ -53,6 +54,7 @@ def fit_glms(
     study.refuse("glm", "errors", *filter(settings.__contains__, _OF_TRAINING))
     idle = [key for key in study.model_dump(exclude_defaults=True) if key in _OF_TRAINING]
     notes = [f"The study's {', '.join(idle)} apply to train, and not here."] if idle else []
+    study = study_of_table(frame, study)
     matrix = model_matrix(frame, without_group_columns(study))
     if clusters := read_clusters(frame, matrix, study):
         notes.append(f"Intervals are clustered by {' and '.join(clusters)}.")

@@ -12,11 +12,13 @@ DEFAULT_CANDIDATES = (
     "ordinal/linear",
     "hazard/spline+interactions",
 )
+YES_OR_NO_CANDIDATES = ("bernoulli/linear", "bernoulli/spline+matern52")
 
 
 def named_specs(study: Study) -> list[ModelSpec]:
     thesis = [f"{family}/{kind}" for kind in THESIS_STRUCTURES for family in THESIS_FAMILIES]
-    names = study.models or (thesis if study.preset else DEFAULT_CANDIDATES)
+    usual = YES_OR_NO_CANDIDATES if study.max_days == 1 else DEFAULT_CANDIDATES
+    names = study.models or (thesis if study.preset else usual)
     specs = [parse_spec(name, study.fitting) for name in names]
     return list({spec.name: spec for spec in specs}.values())
 

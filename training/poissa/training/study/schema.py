@@ -82,7 +82,7 @@ class ValidationSettings(StudySection):
 
 
 class Study(StudySection):
-    response: str
+    response: str = ""  # a table from `prepare` names its own
     id: str | None = None
     exposure: str | None = None
     exposure_in_days: bool = False
@@ -164,8 +164,6 @@ def make_study(declared: dict[str, Any], **settings: Any) -> Study:
             merged[key] = merged.get(key, {}) | {k: v for k, v in value.items() if v is not None}
         elif value is not None:
             merged[key] = value
-    if "response" not in merged:
-        raise InputError("name the column of absence days: --response, or response in the study")
     try:
         return Study.model_validate(merged)
     except ValidationError as error:

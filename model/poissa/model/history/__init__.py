@@ -1,0 +1,1 @@
+"""From spells of absence to predictors. `prepare` and the server both use this one code."""
