@@ -1,11 +1,14 @@
 """CPU time of `poissa prepare` on 100,000 and 1,000,000 simulated spells.
 
 Run `python -m benchmarks.prepare_scaling`. It fails if ten times the spells take over 12 times
-as long. Start-up is not timed, since a fixed cost would flatter the ratio.
+as long. Start-up is not timed, since a fixed cost would flatter the ratio. With the argument
+`years`, it times `--every-year` on five years of 100,000 and 1,000,000 people instead.
 """
 
 import contextlib
 import io
+import multiprocessing
+import resource
 import sys
 import tempfile
 from functools import partial
@@ -17,6 +20,7 @@ import pandas as pd
 from benchmarks.usage import timed
 from poissa.cli.prepare import prepare
 from poissa.tables import write_table
+from poissa.training.absence_register import simulate_workforce
 
 SIZES = (100_000, 1_000_000)
 SPELLS_PER_PERSON = 10
@@ -54,7 +58,39 @@ def cpu_seconds(files: tuple[Path, Path], out: Path) -> float:
         return timed(lambda: prepare(files[0], out, files[1], **rules))[1]
 
 
+def write_workforce(people: int, folder: Path) -> int:
+    staff = simulate_workforce(people * 5 // 8)  # the others join later
+    write_table(staff.spells.sample(frac=1, random_state=0), folder / "spells.csv")
+    write_table(staff.employment, folder / "staff.csv")
+    return len(staff.spells)
+
+
+def prepare_years(folder: Path) -> tuple[float, float]:
+    """CPU seconds, and the process's peak GB."""
+    files = folder / "spells.csv", folder / "out.csv"
+    with contextlib.redirect_stdout(io.StringIO()):
+        seconds = timed(lambda: prepare(*files, employment=folder / "staff.csv", every_year=True))
+    return seconds[1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def every_year() -> int:
+    seconds = []
+    # A new process for each step, so that each peak is its own.
+    fresh = multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1)
+    with fresh, tempfile.TemporaryDirectory() as name:
+        for people in SIZES:
+            spells = fresh.apply(write_workforce, (people, Path(name)))
+            runs = [fresh.apply(prepare_years, (Path(name),)) for _ in range(3)]
+            taken, peak = np.median(runs, axis=0)
+            print(f"{people:>9,} people, {spells:,} spells: {taken:.1f} CPU s, {peak:.1f} GB")
+            seconds.append(taken)
+    print(f"ratio: {seconds[1] / seconds[0]:.1f} (at most {LARGEST_RATIO})")
+    return int(seconds[1] / seconds[0] > LARGEST_RATIO)
+
+
 def main() -> int:
+    if sys.argv[1:] == ["years"]:
+        return every_year()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         runs = [partial(cpu_seconds, simulate(n, folder), folder / "out.csv") for n in SIZES]

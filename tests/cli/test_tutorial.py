@@ -65,7 +65,10 @@ def test_a_year_with_a_register():
     assert "working days of sickness absence" in printed["predict"]
     assert "less than a year" not in printed["predict"]
     assert pd.read_csv("forecasts.csv")["error"].isna().all()
-    assert pd.read_csv("units.csv")["members"].sum() == len(pd.read_csv("today.csv"))
+    units = pd.read_csv("units.csv")
+    assert units["members"].sum() == len(pd.read_csv("today.csv"))
+    assert (units["mean_full_time_days"] / units["mean_days"]).between(0.8, 0.99).all()
+    assert "baselines in 2022 to 2025" in next(Path().rglob("report.html")).read_text()
     assert variables["after"] > 1.2 * variables["before"]
 
 

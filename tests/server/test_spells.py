@@ -56,7 +56,9 @@ def client(running):
 
 
 @pytest.mark.parametrize("day", ["2020-04-15", "2022-01-01", "2023-07-03"])
-def test_every_call_agrees_with_the_prepared_table(staff, trained, client, day, monkeypatch):
+def test_every_call_agrees_with_the_prepared_table(
+    staff, trained, running, client, day, monkeypatch
+):
     known = staff.known_on(day)
     known = Workforce(known.spells, staff.employment, staff.questionnaire)  # ends known ahead
     ahead = prepared(known, as_of=date.fromisoformat(day))
@@ -66,6 +68,7 @@ def test_every_call_agrees_with_the_prepared_table(staff, trained, client, day, 
 
     team, total = client.predict_group(bare, spells=known.spells), trained.predict_team(ahead)
     assert team.mean_days == pytest.approx(total.mean_days, rel=1e-12)
+    assert team.mean_full_time_days == pytest.approx(expected["mean_days"] @ ahead["work_share"])
     monkeypatch.setattr(arrow, "_CHUNK_BYTES", 10_000)
     pd.testing.assert_frame_equal(client.predict(bare, spells=known.spells), expected, rtol=1e-12)
 
@@ -74,6 +77,9 @@ def test_every_call_agrees_with_the_prepared_table(staff, trained, client, day, 
     records = [{**row, "spells": spells[spells.index == who]} for who, row in people.iterrows()]
     streamed = [reply.forecast.mean_days for reply in client.stream(records)]
     assert streamed == pytest.approx(expected["mean_days"][:40].tolist(), rel=1e-12)
+    request = pb.ForecastGroupRequest(records=map(make_record, records))
+    in_full_time = running.stub.ForecastGroup(request).mean_full_time_days
+    assert in_full_time == pytest.approx(np.dot(streamed, people["work_share"]))
 
 
 def ask(running, *records):

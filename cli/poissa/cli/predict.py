@@ -15,15 +15,14 @@ import typer
 from poissa.cli.connection_options import Ca, Cert, Key, Plaintext, TokenFile
 from poissa.cli.console import AsJson, messages, print_json, say, say_how_read, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
-from poissa.errors import InputError, PoissaError
-from poissa.registry import DEFAULT_URI, ModelVersion, Registry
+from poissa.cli.forecaster import Forecaster, local_forecaster, remote_forecaster
+from poissa.errors import InputError
+from poissa.registry import DEFAULT_URI
 from poissa.text import fold
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from poissa.client import Client, GroupForecast
-    from poissa.model.team import TeamForecast
 
 Chunks: TypeAlias = Callable[[], Iterator["pd.DataFrame"]]
 
@@ -32,28 +31,6 @@ _WIDE_CHUNK_ROWS = 4_000  # effects and the pmf add hundreds of columns
 _MOST_OF_A_YEAR = 0.9
 _PREPARED = {"poissa_rules", "as_of", "employment_start", "employment_end", "potential_days"}
 _PASS_ROWS = 250_000  # of whole groups, held at once
-
-
-@dataclass(frozen=True)
-class _Forecaster:
-    """The same calls on a model in this process and on a server."""
-
-    version: ModelVersion
-    id_column: str | None
-    inputs: list[str]
-    people: Callable[..., "pd.DataFrame"]
-    group: Callable[..., "TeamForecast | GroupForecast"]
-    too_small: type[InputError]
-    subject: str = ""  # what a model of a register forecasts, in words
-    exposure: str = ""
-    full_year: int = 0  # of exposure, if that is known
-
-    def check_version(self, number: int | None) -> None:
-        if number not in (None, self.version.version):
-            raise PoissaError(
-                f"the server moved from version {self.version.version} to {number} part of the "
-                "way through; nothing was written, so run the command again"
-            )
 
 
 @dataclass
@@ -126,9 +103,9 @@ def predict(
             client = Client(
                 server, ca=ca, cert=cert, key=key, token_file=token_file, plaintext=plaintext
             )
-            forecaster = _remote(stack.enter_context(client))
+            forecaster = remote_forecaster(stack.enter_context(client))
         else:
-            forecaster = _local(model or DEFAULT_URI)
+            forecaster = local_forecaster(model or DEFAULT_URI)
         named = [name for name in (by, id_column) if name is not None]
         person = id_column or forecaster.id_column
         rows = _WIDE_CHUNK_ROWS if effects or pmf else _CHUNK_ROWS
@@ -170,43 +147,6 @@ def _numbers(text: str, kind: type[float], limit: int, complaint: str) -> tuple[
     return numbers
 
 
-def _local(uri: str) -> _Forecaster:
-    from poissa.model.team import SmallTeamError, forecast_team
-
-    model, version = Registry().load(uri)
-    rules, exposure = model.questionnaire.register, model.questionnaire.exposure
-    return _Forecaster(
-        version,
-        model.questionnaire.id_column,
-        [question.name for question in model.questionnaire.inputs],
-        model.predict,
-        lambda frame, **request: forecast_team(model, model.reader.read_table(frame), **request),
-        SmallTeamError,
-        str(rules) if rules else "",
-        exposure.name if exposure else "",
-        rules.full_year if rules else 0,
-    )
-
-
-def _remote(client: "Client") -> _Forecaster:
-    from poissa.client import SmallGroupError
-
-    served = client.get_model()
-    asked, rules = served.questionnaire, served.questionnaire.register
-    inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
-    return _Forecaster(
-        ModelVersion(served.model_name, served.model_version),
-        asked.id_column or None,
-        [*inputs, asked.exposure],
-        client.predict,
-        client.predict_group,
-        SmallGroupError,
-        rules.outcome and f"{rules.outcome}, in {rules.horizon}; learned from {rules.period}",
-        asked.exposure,
-        rules.full_year_days,
-    )
-
-
 def _column(frame: "pd.DataFrame", name: str | None) -> "pd.Series | None":
     return next((frame[found] for found in frame if fold(str(found)) == fold(name or "")), None)
 
@@ -224,13 +164,13 @@ def _requiring(
         yield chunk
 
 
-def _ignored(forecaster: _Forecaster, frame: "pd.DataFrame", *others: str | None) -> list[str]:
+def _ignored(forecaster: Forecaster, frame: "pd.DataFrame", *others: str | None) -> list[str]:
     used = {fold(name) for name in (*forecaster.inputs, forecaster.id_column, *others) if name}
     used |= _PREPARED if forecaster.subject else set()
     return [name for name in frame.columns if fold(name) not in used]
 
 
-def _part_years(forecaster: _Forecaster, frame: "pd.DataFrame") -> int:
+def _part_years(forecaster: Forecaster, frame: "pd.DataFrame") -> int:
     """How many rows have an exposure well short of a year."""
     import pandas as pd
 
@@ -242,7 +182,7 @@ def _part_years(forecaster: _Forecaster, frame: "pd.DataFrame") -> int:
 
 
 def _for_people(
-    forecaster: _Forecaster,
+    forecaster: Forecaster,
     chunks: Chunks,
     person: str | None,
     request: dict[str, Any],
@@ -267,7 +207,7 @@ def _for_people(
 
 
 def _for_groups(
-    forecaster: _Forecaster,
+    forecaster: Forecaster,
     chunks: Chunks,
     by: str,
     person: str | None,
@@ -282,6 +222,8 @@ def _for_groups(
     figures += [f"q{100 * level:g}" for level in request["quantiles"]]
     figures += ["expected_any", *(f"expected_ge_{days}" for days in request["thresholds"])]
     for label, members in _groups(chunks, by):
+        in_full_time = bool(forecaster.subject) and _column(members, "work_share") is not None
+        full_time_days = None
         numbers, error = [nan] * len(figures), _unfit_group(label, _column(members, person), by)
         if not error:
             try:
@@ -293,14 +235,21 @@ def _for_groups(
                 numbers = [team.members, team.refused, team.mean_days, team.sd_days]
                 numbers += [*team.quantiles.values(), team.expected_any]
                 numbers += team.expected_at_least.values()
+                full_time_days = team.mean_full_time_days
                 outcome.refused_members += team.refused
         if error and not outcome.refused:
             outcome.first_refusal = f"the group of row {members.index[0]}, {error}"
         outcome.refused += bool(error)
         outcome.part_year_rows += _part_years(forecaster, members)
         if not outcome.rows:
-            outcome.ignored_columns = _ignored(forecaster, members, by, person)
+            outcome.ignored_columns = _ignored(
+                forecaster, members, by, person, "work_share" * in_full_time
+            )
         table = pd.DataFrame([numbers], columns=figures, dtype=float).assign(error=error)
+        if in_full_time:
+            table.insert(
+                len(figures), "mean_full_time_days", pd.Series([full_time_days], dtype=float)
+            )
         insert_ids(table, by, [label])
         yield table
 
@@ -337,7 +286,7 @@ def _groups(chunks: Chunks, by: str) -> Iterator[tuple[str, "pd.DataFrame"]]:
             yield labels(members).iloc[0], members
 
 
-def _report(outcome: _Outcome, forecaster: _Forecaster, out: Path, unit: str) -> None:
+def _report(outcome: _Outcome, forecaster: Forecaster, out: Path, unit: str) -> None:
     say(f"Wrote {outcome.rows:,} {unit} to {out}, from {forecaster.version}.")
     if forecaster.subject:
         say(f"Forecast: {forecaster.subject}.")

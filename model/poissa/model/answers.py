@@ -10,15 +10,17 @@ import pandas as pd
 from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.history.features import HISTORY_COLUMNS, PREVIOUS
-from poissa.model.history.rules import PLANNED, POTENTIAL
+from poissa.model.history.rules import PLANNED, POTENTIAL, WORK_SHARE
 from poissa.model.history.table_note import NOTE_COLUMN, read_note
 from poissa.model.questionnaire import Flag, Question, Questionnaire, as_number, level_key
 from poissa.reprs import brief_repr
 from poissa.text import fold, heading
 
 _DERIVED = (*HISTORY_COLUMNS, PLANNED, POTENTIAL)
+_SHARE_QUESTION = Question(WORK_SHARE, "numeric")
 _UNUSED = -1
 TEAM = -2  # in place of a question's position: a column that only tells teams apart
+_SHARE = -3  # likewise, the work share
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Answers:
     problems: Mapping[int, RecordProblem]  # by position
     # For a question, or TEAM: (n,) numbers for the labels that no code tells apart; 0 for the rest.
     labels: Mapping[int, Array] = field(default_factory=dict)
+    work_share: Array | None = None  # (n,) of full time, where a register's records give it
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -56,7 +59,8 @@ class Answers:
         """Some of the accepted rows."""
         exposure = None if self.exposure is None else self.exposure[rows]
         labels = {question: numbers[rows] for question, numbers in self.labels.items()}
-        return Answers(self.codes[rows], self.flags[rows], exposure, {}, labels)
+        shares = None if self.work_share is None else self.work_share[rows]
+        return Answers(self.codes[rows], self.flags[rows], exposure, {}, labels, shares)
 
     def part(self, rows: slice) -> "Answers":
         """Consecutive rows, the refused ones too."""
@@ -133,6 +137,11 @@ def recode_column(question: Question, column: pd.Series) -> tuple[Array, Array]:
     return recoded[:, 0][positions], recoded[:, 1].astype(np.int8)[positions]
 
 
+def _checked_shares(shares: Array, flags: Array) -> Array:
+    """A blank is full time, and anything but a fraction is NaN."""
+    return np.where((flags > 0) | (shares < 0) | (shares > 1), np.nan, np.nan_to_num(shares, nan=1))
+
+
 def _number_labels(labels: Iterable[object]) -> Array:
     """1, 2, ... with one number for all the spellings of a label."""
     numbers: dict[str, int] = {}
@@ -155,6 +164,8 @@ class AnswerReader:
         self._questionnaire = questionnaire
         self._inputs = inputs = questionnaire.inputs
         self._position = {fold(name): _UNUSED for name in questionnaire.unused}
+        if questionnaire.register:
+            self._position[WORK_SHARE] = _SHARE
         if team_column:
             self._position[fold(team_column)] = TEAM
         for at, question in enumerate(inputs):
@@ -176,12 +187,15 @@ class AnswerReader:
         codes, flags = self._blank(len(frame), order="F")
         found: set[int] = set()
         labels: dict[int, Array] = {}
+        shares = None
         for name, column in frame.items():
             at = self._locate(name)
             if at in found:
                 raise InputError(f"column {self._inputs[at].name}: the table has it twice")
             if at == TEAM:
                 labels[TEAM] = _number_column(column)
+            elif at == _SHARE:
+                shares = _checked_shares(*recode_column(_SHARE_QUESTION, column))
             elif at is not None and at != _UNUSED:
                 codes[:, at], flags[:, at] = recode_column(self._inputs[at], column)
                 found.add(at)
@@ -204,7 +218,8 @@ class AnswerReader:
             raise InputError(
                 f"the table lacks columns that the model needs: {', '.join(lacking)}. {advice}"
             )
-        return self._check(codes, flags, self._fill(codes, derived), labels)
+        answers = self._check(codes, flags, self._fill(codes, derived), labels)
+        return answers if shares is None else replace(answers, work_share=shares)
 
     def read_records(
         self, records: Sequence[Iterable[tuple[str, object]]], derived: Derived | None = None
@@ -213,6 +228,7 @@ class AnswerReader:
         codes, flags = self._blank(len(records), order="C")
         problems: dict[int, RecordProblem] = {}
         uncoded: dict[int, dict[int, object]] = {}
+        shares = None
         for row, record in enumerate(records):
             seen: set[int] = set()
             for name, answer in record:
@@ -227,6 +243,11 @@ class AnswerReader:
                 elif at == TEAM:
                     if answer is not None:
                         uncoded.setdefault(TEAM, {})[row] = answer
+                elif at == _SHARE:
+                    shares = (
+                        np.tile([np.nan, Flag.OK], (len(records), 1)) if shares is None else shares
+                    )
+                    shares[row] = _SHARE_QUESTION.recode(answer)
                 elif at != _UNUSED:
                     seen.add(at)
                     codes[row, at], flag = self._inputs[at].recode(answer)
@@ -237,7 +258,10 @@ class AnswerReader:
         labels = {question: np.zeros(len(records), dtype=np.intp) for question in uncoded}
         for question, by_row in uncoded.items():
             labels[question][list(by_row)] = _number_labels(by_row.values())
-        return self._check(codes, flags, self._fill(codes, derived) | problems, labels)
+        answers = self._check(codes, flags, self._fill(codes, derived) | problems, labels)
+        return (
+            answers if shares is None else replace(answers, work_share=_checked_shares(*shares.T))
+        )
 
     def extra_columns(self, frame: pd.DataFrame) -> list[str]:
         """The columns of a table that play no part in its forecasts, the id aside."""

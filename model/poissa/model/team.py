@@ -42,6 +42,7 @@ class TeamForecast:
     quantiles: dict[float, float]  # of the total days, by level
     expected_any: float  # the expected number of members with any absence
     expected_at_least: dict[int, float]  # and with k days or more, by k
+    mean_full_time_days: float | None = None  # if the members of a register have work shares
 
 
 def forecast_team(
@@ -69,7 +70,7 @@ class Team:
         units = Units.of(model, answers)
         self._sums = [IndependentSum.of_nobody() for _ in model.components]
         self._shared = [SharedVariance(component, units) for component in model.components]
-        self._most_days = 0
+        self._most_days, self._full_time_days = 0, 0.0
         self._expected = np.zeros(2 + len(request.thresholds))  # days, any absence, thresholds
 
     def slices(self) -> Iterator[tuple[slice, Forecasts]]:
@@ -81,6 +82,9 @@ class Team:
                 forecasts.record(rows, self._add(part.start + rows, batch))
             figures = np.column_stack([forecasts.mean_days, forecasts.p_any, forecasts.p_at_least])
             self._expected += figures[forecasts.answers.accepted].sum(axis=0)
+            if (shares := forecasts.answers.work_share) is not None:
+                accepted = forecasts.answers.accepted
+                self._full_time_days += float(shares[accepted] @ forecasts.mean_days[accepted])
             yield part, forecasts
 
     def forecast(self) -> TeamForecast:
@@ -96,6 +100,7 @@ class Team:
             quantiles=dict(zip(levels, days, strict=True)),
             expected_any=expected_any,
             expected_at_least=dict(zip(self._request.thresholds, counts, strict=True)),
+            mean_full_time_days=None if self._answers.work_share is None else self._full_time_days,
         )
 
     def _add(self, rows: Array, batch: Batch) -> Array:

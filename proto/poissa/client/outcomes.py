@@ -30,6 +30,7 @@ class GroupForecast:
     expected_any: float
     expected_at_least: dict[int, float]
     model_version: int
+    mean_full_time_days: float | None = None
 
     @classmethod
     def from_reply(
@@ -47,4 +48,7 @@ class GroupForecast:
             expected_any=reply.expected_members_with_any_absence,
             expected_at_least={days: counts.get(days, math.nan) for days in thresholds},
             model_version=reply.model_version,
+            mean_full_time_days=reply.mean_full_time_days
+            if reply.HasField("mean_full_time_days")
+            else None,
         )

@@ -226,7 +226,7 @@ class ForecastGroupRequest(_message.Message):
     def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ..., quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., omit_defaults: _Optional[bool] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ...) -> None: ...
 
 class ForecastGroupResponse(_message.Message):
-    __slots__ = ("model_version", "members", "refused_members", "mean_days", "sd_days", "quantiles", "expected_members_with_any_absence", "long_absences")
+    __slots__ = ("model_version", "members", "refused_members", "mean_days", "sd_days", "quantiles", "expected_members_with_any_absence", "long_absences", "mean_full_time_days")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     REFUSED_MEMBERS_FIELD_NUMBER: _ClassVar[int]
@@ -235,6 +235,7 @@ class ForecastGroupResponse(_message.Message):
     QUANTILES_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_MEMBERS_WITH_ANY_ABSENCE_FIELD_NUMBER: _ClassVar[int]
     LONG_ABSENCES_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FULL_TIME_DAYS_FIELD_NUMBER: _ClassVar[int]
     model_version: int
     members: int
     refused_members: int
@@ -243,7 +244,8 @@ class ForecastGroupResponse(_message.Message):
     quantiles: _containers.RepeatedCompositeFieldContainer[Quantile]
     expected_members_with_any_absence: float
     long_absences: _containers.RepeatedCompositeFieldContainer[LongAbsences]
-    def __init__(self, model_version: _Optional[int] = ..., members: _Optional[int] = ..., refused_members: _Optional[int] = ..., mean_days: _Optional[float] = ..., sd_days: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ..., expected_members_with_any_absence: _Optional[float] = ..., long_absences: _Optional[_Iterable[_Union[LongAbsences, _Mapping]]] = ...) -> None: ...
+    mean_full_time_days: float
+    def __init__(self, model_version: _Optional[int] = ..., members: _Optional[int] = ..., refused_members: _Optional[int] = ..., mean_days: _Optional[float] = ..., sd_days: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ..., expected_members_with_any_absence: _Optional[float] = ..., long_absences: _Optional[_Iterable[_Union[LongAbsences, _Mapping]]] = ..., mean_full_time_days: _Optional[float] = ...) -> None: ...
 
 class LongAbsences(_message.Message):
     __slots__ = ("threshold_days", "expected_members")

@@ -58,6 +58,8 @@ def _reply(team: TeamForecast, version: int) -> pb.ForecastGroupResponse:
     )
     if not math.isnan(team.mean_days):
         reply.mean_days, reply.sd_days = team.mean_days, team.sd_days
+        if team.mean_full_time_days is not None:
+            reply.mean_full_time_days = team.mean_full_time_days
         for level, days in team.quantiles.items():
             reply.quantiles.add(level=level, days=int(days))
         for days, members in team.expected_at_least.items():

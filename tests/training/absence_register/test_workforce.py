@@ -134,6 +134,11 @@ def test_refusals(arguments, message):
         run(COLDS, **arguments)
 
 
+def test_a_repeated_column_is_refused():
+    with pytest.raises(InputError, match="spells: column end is there twice"):
+        prepare_table(None, table(COLDS)[["id", "start", "end", "end"]], rules=YEARLY)
+
+
 @pytest.fixture(scope="module")
 def staff():
     staff = simulate_workforce(200, years=4)

@@ -52,6 +52,10 @@ def read_inputs(
     rules: Rules,
 ) -> Inputs:
     frames = {"questionnaire": questionnaire, "employment": employment, "spells": spells}
+    for label, frame in frames.items():
+        if frame is not None and frame.columns.has_duplicates:
+            name = frame.columns[frame.columns.duplicated()][0]
+            raise InputError(f"{label}: column {name} is there twice; keep one")
     label, frame = next((label, frame) for label, frame in frames.items() if frame is not None)
     if frame.empty:
         raise InputError(f"{label}: no rows")

@@ -6,6 +6,7 @@ import numpy as np
 
 from poissa.errors import InputError
 from poissa.model.arrays import Array
+from poissa.model.history.features import HISTORY_COLUMNS
 from poissa.model.privacy import enough_on_both_sides
 from poissa.model.questionnaire import Question
 from poissa.text import fold
@@ -44,9 +45,11 @@ def likely_leaks(dataset: Dataset, trusted: Sequence[str] = ()) -> list[str]:
         days: event for days, event in events.items() if enough_on_both_sides(event, data.people)
     }
     folds = np.random.default_rng(0).permutation(data.people.max() + 1)[data.people] % _FOLDS
+    # `prepare` takes these from before the baseline, however well they tell.
+    derived = HISTORY_COLUMNS if data.questionnaire.register else ()
     messages = []
     for question, codes in zip(data.questionnaire.questions, data.answers.codes.T, strict=True):
-        if fold(question.name) in map(fold, trusted):
+        if fold(question.name) in (*map(fold, trusted), *derived):
             continue
         classes = _classes(question, codes)
         for days, happened in events.items():

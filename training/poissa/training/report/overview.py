@@ -95,6 +95,7 @@ def model_card(subject: Subject) -> Section:
     facts = [
         ("Model", model.name),
         ("Forecasts", _response(model.questionnaire)),
+        *_register(model.questionnaire),
         ("Asks for", listed(model.questionnaire.names, 60) or "Nothing."),
         ("Trained on", f"{len(training.data):,} rows of {subject.people:,} people."),
         ("Performance", score),
@@ -131,6 +132,15 @@ def _sharing(sharing: Sharing) -> str:
         f"Their intervals let a team's days differ from what its answers suggest by an sd of "
         f"{team_sd:.0%} ({team}), and a year's by {sharing.year_sd:.0%} ({year})."
     )
+
+
+def _register(questionnaire: Questionnaire) -> list[tuple[str, str]]:
+    if (rules := questionnaire.register) is None:
+        return []
+    return [
+        ("Outcome", f"It counts {rules.definition}, in {rules.horizon}."),
+        ("Period", f"It learned from {rules.period}."),
+    ]
 
 
 def _response(questionnaire: Questionnaire) -> str:

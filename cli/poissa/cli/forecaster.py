@@ -1,0 +1,71 @@
+"""A model in this process, or one on a server, behind the same calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from poissa.errors import InputError, PoissaError
+from poissa.registry import ModelVersion, Registry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from poissa.client import Client, GroupForecast
+    from poissa.model.team import TeamForecast
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    version: ModelVersion
+    id_column: str | None
+    inputs: list[str]
+    people: Callable[..., "pd.DataFrame"]
+    group: Callable[..., "TeamForecast | GroupForecast"]
+    too_small: type[InputError]
+    subject: str = ""  # what a model of a register forecasts, in words
+    exposure: str = ""
+    full_year: int = 0  # of exposure, if that is known
+
+    def check_version(self, number: int | None) -> None:
+        if number not in (None, self.version.version):
+            raise PoissaError(
+                f"the server moved from version {self.version.version} to {number} part of the "
+                "way through; nothing was written, so run the command again"
+            )
+
+
+def local_forecaster(uri: str) -> Forecaster:
+    from poissa.model.team import SmallTeamError, forecast_team
+
+    model, version = Registry().load(uri)
+    rules, exposure = model.questionnaire.register, model.questionnaire.exposure
+    return Forecaster(
+        version,
+        model.questionnaire.id_column,
+        [question.name for question in model.questionnaire.inputs],
+        model.predict,
+        lambda frame, **request: forecast_team(model, model.reader.read_table(frame), **request),
+        SmallTeamError,
+        str(rules) if rules else "",
+        exposure.name if exposure else "",
+        rules.full_year if rules else 0,
+    )
+
+
+def remote_forecaster(client: "Client") -> Forecaster:
+    from poissa.client import SmallGroupError
+
+    served = client.get_model()
+    asked, rules = served.questionnaire, served.questionnaire.register
+    inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
+    return Forecaster(
+        ModelVersion(served.model_name, served.model_version),
+        asked.id_column or None,
+        [*inputs, asked.exposure],
+        client.predict,
+        client.predict_group,
+        SmallGroupError,
+        rules.outcome and f"{rules.outcome}, in {rules.horizon}; learned from {rules.period}",
+        asked.exposure,
+        rules.full_year_days,
+    )
