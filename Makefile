@@ -68,7 +68,8 @@ bench-mixed: | $(UV)
 	$(BENCH).mixed_models $(DATA_FOLDER) speed
 
 bench-quality: $(PEERS)/fitting/ready
-	$(BENCH).quality $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
+	$(BENCH).suite $(DATA_FOLDER) $(FITTING_PEERS) $(ARGS)
+	$(BENCH).quality $(DATA_FOLDER)
 
 bench-end-to-end: $(PEERS)/fitting/ready
 	$(BENCH).end_to_end $(DATA_FOLDER) $(FITTING_PEERS)

@@ -27,7 +27,7 @@ def parser(description, peers=True):
     )
     arguments.add_argument("data", type=Path, help="the folder with the NHIS work-loss files")
     if peers:
-        arguments.add_argument("--peers", help="a Python with gpboost, lightgbm and statsmodels")
+        arguments.add_argument("--peers", help="a Python with benchmarks/peers/fitting.txt")
     return arguments
 
 
@@ -66,12 +66,18 @@ def run_peer(python, module, train, test, *arguments):
     study = read_study(HERE / "nhis_thesis.toml", fitting={"warp_skewed": False})
     data = make_dataset(train, study)
     encode = Design(data, study.fitting, 0).encoding.impute
+    x, x_test = (
+        encode(data.answers.codes),
+        encode(AnswerReader(data.questionnaire).read_table(test).codes),
+    )
+    return run_on_arrays(
+        python, module, *arguments, x=x, y=data.y, x_test=x_test, y_test=test.absence_days
+    )
+
+
+def run_on_arrays(python, module, *arguments, **arrays):
     with TemporaryDirectory() as folder:
-        file = Path(folder, "arrays.npz")
-        x_test = encode(AnswerReader(data.questionnaire).read_table(test).codes)
-        np.savez(
-            file, x=encode(data.answers.codes), y=data.y, x_test=x_test, y_test=test.absence_days
-        )
+        np.savez(file := Path(folder, "arrays.npz"), **arrays)
         command = [python, "-m", f"benchmarks.{module}", file, *map(str, arguments)]
         output = subprocess.check_output(command, env=os.environ | ONE_THREAD)
     return json.loads(output.splitlines()[-1])

@@ -1,12 +1,13 @@
-"""How well the default `train` forecasts fresh rows, beside its peers, and how honest it is."""
+"""Whether the default `train` claims no more than it knows, and what its stored form loses."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import mannwhitneyu, sem
+from scipy.stats import sem
 
-from benchmarks.common import COLUMNS, mlpd, nhis, parser, r_has, run_peer
+from benchmarks.common import COLUMNS, mlpd, nhis, parser
 from benchmarks.pmf_scores import pmf_scores
+from poissa.registry.promotion import reasons_to_hold_back
 from poissa.training import Study, fit, train
 from poissa.training.data.dataset import make_dataset
 from poissa.training.data.design import Design
@@ -22,27 +23,6 @@ def scores_of(model, test):
     return pmf_scores(pmf, test.absence_days.to_numpy())
 
 
-def against_peers(label, splits, options):
-    found, long = {}, np.concatenate([test.absence_days >= 10 for _, test in splits])
-    polr = ["polr"] if options.peers and r_has("MASS") else []
-    for frame, test in splits:
-        model = train(frame, STUDY, workers=options.workers).model
-        print(f"  chose {model.name}, quoting {model.validation.cv_mlpd:.4f}")
-        peers = (
-            run_peer(options.peers, "quality_peers", frame, test, *polr) if options.peers else {}
-        )
-        for name, scores in ({"poissa": scores_of(model, test)} | peers).items():
-            found.setdefault(name, []).append(scores)
-    for name, pieces in found.items():
-        density, ranked, chance, _ = np.concatenate(pieces, axis=1)
-        auc = mannwhitneyu(chance[long], chance[~long]).statistic / long.sum() / (~long).sum()
-        own = np.concatenate(found["poissa"], axis=1)[1]
-        print(
-            f"{label}, {name}: MLPD {density.mean():.4f}, AUC {auc:.4f}, "
-            f"RPS {ranked.mean():.4f} (paired SE {sem(ranked - own):.4f})"
-        )
-
-
 def honesty(full, workers):
     gaps, coverage = [], []
     for seed in range(20):
@@ -55,6 +35,20 @@ def honesty(full, workers):
     print(
         f"20 draws of 541: quoted gain less fresh gain {np.mean(gaps):+.4f} ± {sem(gaps):.4f}; 90% "
         f"intervals cover {np.mean(coverage):.1%} ({min(coverage):.1%} to {max(coverage):.1%})"
+    )
+
+
+def shuffled(small, full, workers):
+    """With the days dealt out at random, no gain may be quoted and no version promoted."""
+    champion, gains, promoted = train(full[:3000], STUDY, workers=workers).model, [], 0
+    for seed in range(20):
+        days = np.random.default_rng(seed).permutation(small.absence_days)
+        model = train(small.assign(absence_days=days), STUDY, workers=workers).model
+        gains.append(model.validation.gain)
+        promoted += not reasons_to_hold_back(model, champion, same_table=False)
+    print(
+        f"20 shuffled responses: mean gain {np.mean(gains):+.4f}, largest {max(gains):+.4f}; "
+        f"{promoted} promoted over a champion that gains {champion.validation.gain:+.4f}"
     )
 
 
@@ -86,7 +80,7 @@ def compact_form(small, rest):
     for name in ("hurdle-negbin/matern52", "negbin/matern52"):
         study = STUDY.updated(fitting={"exact_rows": len(small)})
         exact = Design(make_dataset(small, study), study.fitting, 0)
-        vars(exact)["points"] = exact.people_inputs
+        vars(exact)["inducing_points"] = exact.people_inputs
         models = {
             "exact": Fitter(exact).fit(parse_spec(name, study.fitting)).model,
             "exact, stored compactly": fit(small, model=name, study=study),
@@ -96,20 +90,15 @@ def compact_form(small, rest):
 
 
 def main():
-    arguments = parser(__doc__)
-    cases = ["compact", "fresh", "folds", "draws", "smooth", "honesty"]
+    arguments = parser(__doc__, peers=False)
+    cases = ["compact", "smooth", "honesty", "shuffled"]
     arguments.add_argument("--cases", nargs="+", choices=cases, default=cases)
     arguments.add_argument("--workers", type=int)
     options = arguments.parse_args()
     small, full, rest = nhis(options.data)
-    folds = [(full[full.index % 5 != at], full[full.index % 5 == at]) for at in range(5)]
-    drawn = [full.sample(541, random_state=100 + seed) for seed in range(10)]
-    draws = [(frame, full.drop(frame.index)) for frame in drawn]
     runs = {
         "compact": lambda: compact_form(small, rest),
-        "fresh": lambda: against_peers("541 rows, tested on the rest", [(small, rest)], options),
-        "folds": lambda: against_peers("five folds of the full file", folds, options),
-        "draws": lambda: against_peers("ten more draws of 541", draws, options),
+        "shuffled": lambda: shuffled(small, full, options.workers),
         "smooth": lambda: smooth_counts(options.workers),
         "honesty": lambda: honesty(full, options.workers),
     }
