@@ -96,7 +96,7 @@ def simulated_units(name, runs, sd=0.4):
 
 if __name__ == "__main__":
     arguments = parser(__doc__, peers=False)
-    arguments.add_argument("--model", default="hazard/spline+interactions")
+    arguments.add_argument("--model", default="hazard/ranks+interactions")
     arguments.add_argument("--runs", type=int, default=10)
     options = arguments.parse_args()
     with threadpool_limits(1):

@@ -36,7 +36,7 @@ def main():
     few_points = study.updated(fitting={"points": 4})
     names = [f"{family}/linear" for family in FAMILIES]
     names += [f"negbin/{kind}" for kind in (*KERNELS, "spline", "polynomial")]
-    names.append("hazard/spline+interactions")
+    names.append("hazard/ranks+interactions")
 
     def fitted(name):
         has_points = any(kind in name for kind in (*KERNELS, "interactions"))

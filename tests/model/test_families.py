@@ -83,11 +83,11 @@ def ordinal(family, y, f):
 
 
 def hazard(family, y, f):
-    loadings, logits = np.log(family.bends[:3]), np.log(family.bends[3:])
+    loadings, logits = np.log(family.bends[:5]), np.log(family.bends[5:])
     chance, band = family.within[y], family.band[y]
     for index, contrasts in enumerate(family.contrasts.T):
-        level = family.loading[index] * np.exp(loadings @ contrasts[:3]) * f[0]
-        deviations = contrasts[0] * f[1] + contrasts[1] * f[2]
+        level = family.loading[index] * np.exp(loadings @ contrasts[:5]) * f[0]
+        deviations = contrasts[0] * f[1] + family.slope[index] * f[2]
         onward = expit(family.logits[index] + logits @ contrasts + level + deviations)
         chance = chance * np.select([band > index, band == index], [onward, 1 - onward], 1)
     return chance
@@ -148,8 +148,8 @@ def spells_implied_by(chance):
 def dense_rule(latents, row, fineness=81):
     """Nodes (L, q) and weights of a dense product rule."""
     count = len(latents.mean)
-    if count <= 2:
-        line = np.linspace(-5.5, 5.5, (1001, fineness)[count - 1])
+    if count <= 3:
+        line = np.linspace(-5.5, 5.5, (1001, fineness, 41)[count - 1])
         weights = stats.norm.pdf(line)
     else:
         line, weights = np.polynomial.hermite_e.hermegauss(10)
@@ -295,7 +295,8 @@ def test_exposure_scales_expected_days(name):
     # Low enough that neither the last day nor a chance of 1 is in the way.
     latents = Latents(0 * one.mean - 1, one.covariance).take([0] * len(ratios))
     any_only = isinstance(family, Bernoulli)
-    offset = exposure_offset(family, latents, np.log(ratios), 1 if any_only else MAX_DAYS)
+    slopes = family.exposure_loading if name == "hazard" else None  # it is never stored without
+    offset = exposure_offset(family, latents, np.log(ratios), 1 if any_only else MAX_DAYS, slopes)
     days, chance = outcomes_of(family.pmf(latents.shifted(offset), MAX_DAYS))
     amount = spells_implied_by(chance) if any_only else days
     assert amount / amount[2] == pytest.approx(ratios, rel=0.03)

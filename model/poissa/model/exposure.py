@@ -6,7 +6,8 @@ from poissa.model.arrays import Array
 from poissa.model.families import Family
 from poissa.model.latents import Latents
 
-_SECANT_STEPS, _MAX_SIZE = 2, 4
+_MAX_STEPS, _MAX_SIZE = 10, 4
+_CLOSE = 0.02  # in log days; the one step that follows leaves far less
 
 
 def exposure_offset(
@@ -40,25 +41,33 @@ def _along(
 ) -> Array:
     """The slopes' shifts, and as much of the family's loading as makes days proportional.
 
-    Every record takes the same number of secant steps, so that its batch does not matter.
+    That amount is found by secant steps inside a bracket. Each record stops on its own, so that its
+    batch does not matter.
     """
     target = np.log(_amount(family, latents, max_days)) + log_ratio
 
-    def shifts(size: Array) -> Array:
-        return np.asarray((slopes[:, None] + family.exposure_loading[:, None] * size) * log_ratio)
+    def shifts(size: Array, rows: Array) -> Array:
+        along = slopes[:, None] + family.exposure_loading[:, None] * size[rows]
+        return np.asarray(along * log_ratio[rows])
 
-    def excess(size: Array) -> Array:
-        amount = _amount(family, latents.shifted(shifts(size)), max_days)
-        return np.asarray((np.log(amount) - target) / log_ratio)
+    def excess(size: Array, rows: Array) -> Array:
+        amount = _amount(family, latents.take(rows).shifted(shifts(size, rows)), max_days)
+        return np.asarray((np.log(amount + 1e-300) - target[rows]) / log_ratio[rows])
 
-    size, gradient = np.zeros(len(log_ratio)), np.ones(len(log_ratio))
-    error = excess(size)
-    for _ in range(_SECANT_STEPS):
-        step = np.clip(size - error / gradient, -_MAX_SIZE, _MAX_SIZE) - size
-        size, earlier, error = size + step, error, excess(size + step)
-        np.divide(error - earlier, step, out=gradient, where=np.abs(step) > 1e-6)
-        gradient = gradient.clip(0.1, 10)
-    return shifts(np.clip(size - error / gradient, -_MAX_SIZE, _MAX_SIZE))
+    rows = everyone = np.arange(len(log_ratio))
+    size, gradient = np.zeros(len(rows)), np.ones(len(rows))
+    low, high, error = size - _MAX_SIZE, size + _MAX_SIZE, excess(size, rows)
+    for _ in range(_MAX_STEPS):
+        low, high = np.where(error < 0, size, low), np.where(error > 0, size, high)
+        secant = size - error / gradient
+        step = np.where((low <= secant) & (secant <= high), secant, (low + high) / 2) - size
+        size[rows] += step[rows]
+        rows = rows[np.abs(error[rows] * log_ratio[rows]) > _CLOSE]
+        if not len(rows):
+            break
+        earlier, error[rows] = error[rows], excess(size, rows)
+        gradient[rows] = np.maximum((error[rows] - earlier) / (step[rows] + 1e-300), 0.01)
+    return shifts(size, everyone)
 
 
 def _amount(family: Family, latents: Latents, max_days: int) -> Array:

@@ -136,6 +136,35 @@ def _spline_knots(count: int) -> tuple[Array, Array]:
     return knots, np.linalg.inv(np.linalg.cholesky(among_knots * among_knots.diagonal().mean())).T
 
 
+@stored("rank-curve")
+@dataclass(frozen=True, eq=False)
+class RankCurve(FiniteTerm):
+    """For each input, cos(π k u) / k for k = 1, 2, ..., where u is roughly its rank from 0 to 1.
+
+    A curve can then bend wherever people are many, such as just above a heap at zero. It is flat
+    beyond the outer knots.
+    """
+
+    inputs: Array
+    knots: tuple[Array, ...]  # for each input, ascending; each is the mean of ten people or more
+    ranks: tuple[Array, ...]  # u at the knots
+
+    def functions(self, x: Array) -> Array:
+        low, high, shift, knots, angles = self._end_to_end
+        angle = np.interp(x.take(self.inputs, axis=1).clip(low, high) + shift, knots, angles)
+        count = self.width // len(self.inputs)
+        cosines = np.polynomial.chebyshev.chebvander(np.cos(angle), count)[..., 1:]
+        return np.asarray((cosines / np.arange(1, count + 1)).reshape(len(x), self.width))
+
+    @cached_property
+    def _end_to_end(self) -> tuple[Array, ...]:
+        """The inputs' knots shifted onto one axis, so that one interpolation serves them all."""
+        low, high = np.array([(knots[0], knots[-1]) for knots in self.knots]).T
+        shift = np.cumsum(high - low + 1) - high
+        knots = np.concatenate([each + by for each, by in zip(self.knots, shift, strict=True)])
+        return low, high, shift, knots, np.pi * np.concatenate(self.ranks)
+
+
 @stored("process")
 @dataclass(frozen=True, eq=False)
 class Process(Term):

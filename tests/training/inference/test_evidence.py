@@ -130,7 +130,7 @@ def test_hyperparameter_draws_follow_their_posterior():
     evidence = evidence_for("negbin", "none", LowRankCovariance)
     evidence = replace(evidence, engine=replace(evidence.engine, tolerance=1e-4))
     start = evidence.at(evidence.space.start, evidence.engine.offset)
-    mode, spread = maximise(evidence, start, evidence.space.guess_covariance(150), 1e-4)
+    mode, spread = maximise(evidence, start, np.eye(1) / 75, 1e-4)
     grid = mode.theta[0] + np.linspace(-0.8, 0.8, 41)
     density = np.exp([evidence.at(np.array([t]), mode.posterior).value - mode.value for t in grid])
     mean = np.average(grid, weights=density)

@@ -26,14 +26,16 @@ from poissa.model.stored import stored
 
 # β_b and c_b start from proportional odds and from the marginal. Each parameter's logarithm adds
 # that multiple of one contrast over the bands to log β_b, or to c_b.
-LOADING_PARAMETERS = ("loading_zero", "loading_slope", "loading_curve")
-LOGIT_PARAMETERS = ("logit_zero", "logit_slope", "logit_curve", "logit_cubic")
+_LOADING_CONTRASTS, _CONTRASTS = 5, 7
+LOADING_PARAMETERS = tuple(f"loading_{index}" for index in range(_LOADING_CONTRASTS))
+LOGIT_PARAMETERS = tuple(f"logit_{index}" for index in range(_CONTRASTS))
 _NAMES = LOADING_PARAMETERS + LOGIT_PARAMETERS
 _UNSET = partial(np.zeros, 0)
-_BAND_WIDTH = 0.15  # in normal scores of the marginal
-_LAST_BAND_ROWS, _LAST_BAND_SHARE = 2, 0.001  # the outer bands expect at least this much
+_BAND_WIDTH = 0.1  # in normal scores of the marginal
+_LAST_BAND_ROWS, _LAST_BAND_SHARE = 1, 0.001  # the outer bands expect at least this much
 # Gauss-Hermite nodes along one axis, by the sd that the axis gives a band's logit.
-_NODE_LIMITS, _NODE_COUNTS = np.array([0.12, 0.3, 0.7, 1.2]), np.array([2, 3, 5, 8, 14])
+_NODE_LIMITS, _NODE_COUNTS = np.array([0.12, 0.3, 0.7, 1.2, 2.5]), np.array([2, 3, 5, 8, 14, 80])
+_RULE_SHAPE = (len(_NODE_COUNTS),) * 3
 
 
 @stored("hazard")
@@ -43,7 +45,8 @@ class Hazard(Likelihood):
     within: Array = field(default_factory=_UNSET, compare=False)  # each day's share of its band
     logits: Array = field(default_factory=_UNSET, compare=False)  # (B,) c, in the marginal
     loading: Array = field(default_factory=_UNSET, compare=False)  # (B,) β, before it is bent
-    contrasts: Array = field(default_factory=_UNSET, compare=False)  # (4, B)
+    contrasts: Array = field(default_factory=_UNSET, compare=False)  # (7, B)
+    slope: Array = field(default_factory=_UNSET, compare=False)  # (B,)
     bends: tuple[float, ...] = (1.0,) * len(_NAMES)  # the parameters
 
     deviation_names = ("any absence", "long absence")
@@ -90,6 +93,7 @@ class Hazard(Likelihood):
             logits=np.log(reached[1:] / mass[:-1]),
             loading=loading / (information @ loading),
             contrasts=_contrasts(scores[ends], information),
+            slope=_slope(scores[ends], information),
         )
 
     def start(self, y: Array) -> Array:
@@ -117,12 +121,14 @@ class Hazard(Likelihood):
         # The logits' slopes in each variable; those in the loading's parameters still lack f₀.
         slopes = in_latents = self._weights[:, :3].T
         if parameters:
-            slopes = np.vstack([in_latents, in_latents[0] * self.contrasts[:3], self.contrasts])
+            slopes = np.vstack(
+                [in_latents, in_latents[0] * self.contrasts[:_LOADING_CONTRASTS], self.contrasts]
+            )
         first = slopes @ of_one
         second = np.tensordot(slopes[:, None] * slopes, of_two, 1)
         third = np.tensordot(in_latents[:, None, None] * in_latents[:, None] * slopes, of_three, 1)
         if parameters:
-            bend = slice(3, 6)
+            bend = slice(3, 3 + _LOADING_CONTRASTS)
             through_f0, through_pair = first[bend].copy(), second[:3, bend].copy()
             for factor in (first[bend], second[bend], second[:, bend], third[:, :, bend]):
                 factor *= f[0]
@@ -130,7 +136,8 @@ class Hazard(Likelihood):
             second[0, bend] += through_f0
             second[bend, 0] += through_f0
             second[bend, bend] += (
-                np.tensordot(slopes[bend, None] * self.contrasts[:3], of_one, 1) * f[0]
+                np.tensordot(slopes[bend, None] * self.contrasts[:_LOADING_CONTRASTS], of_one, 1)
+                * f[0]
             )
             third[0, :, bend] += through_pair
             third[:, 0, bend] += through_pair
@@ -160,9 +167,11 @@ class Hazard(Likelihood):
     @cached_property
     def _weights(self) -> Array:
         """(B, 4) each band's logit is these times [f₀, f₁, f₂, 1]."""
-        of_loading, of_logits = np.split(np.log(self.bends), [len(LOADING_PARAMETERS)])
-        loading = self.loading * np.exp(of_loading @ self.contrasts[:3])
-        return np.array([loading, *self.contrasts[:2], self.logits + of_logits @ self.contrasts]).T
+        of_loading, of_logits = np.split(np.log(self.bends), [_LOADING_CONTRASTS])
+        loading = self.loading * np.exp(of_loading @ self.contrasts[:_LOADING_CONTRASTS])
+        return np.array(
+            [loading, self.contrasts[0], self.slope, self.logits + of_logits @ self.contrasts]
+        ).T
 
     @cached_property
     def _widths(self) -> Array:
@@ -199,7 +208,7 @@ class Hazard(Likelihood):
         """
         root = np.linalg.cholesky(latents.covariance.T + 1e-12 * np.eye(3))
         reach = np.abs(self._weights[:, :3] @ root).max(axis=1)
-        rules = _NODE_LIMITS.searchsorted(reach) @ np.array([25, 5, 1])
+        rules = np.ravel_multi_index(tuple(_NODE_LIMITS.searchsorted(reach).T), _RULE_SHAPE)
         beyond = np.empty((len(self.logits), len(latents)))
         for rule in np.flatnonzero(np.bincount(rules)).tolist():
             rows, (nodes, weights) = np.flatnonzero(rules == rule), _product_rule(rule)
@@ -213,8 +222,8 @@ class Hazard(Likelihood):
 
 @cache
 def _product_rule(rule: int) -> tuple[Array, Array]:
-    """(3, q) nodes and their weights; `rule` has a base-5 digit for each axis."""
-    counts = _NODE_COUNTS[list(np.unravel_index(rule, (5, 5, 5)))]
+    """(3, q) nodes and their weights; `rule` numbers a choice of node counts for the three axes."""
+    counts = np.minimum(_NODE_COUNTS[list(np.unravel_index(rule, _RULE_SHAPE))], [80, 14, 14])
     # The overall level moves all bands together, so that its effect compounds along them.
     nodes, weights = zip(*map(hermite_rule, (counts + np.array([1, 0, 0])).tolist()), strict=True)
     return np.reshape(np.meshgrid(*nodes), (3, -1)), np.prod(np.meshgrid(*weights), axis=0).ravel()
@@ -232,19 +241,19 @@ def _band_ends(scores: Array, limit: float) -> list[int]:
 
 
 def _contrasts(scores: Array, information: Array) -> Array:
-    """(4, B) the first band against the others, and three polynomials of the bands' normal scores.
+    """(7, B) the first band against the others, then ever faster cosines of the normal scores.
 
-    They are centred where the rows are informative, so that they leave the level to f₀, and they
-    level off where the rows are few.
+    They are centred where the rows are informative, which leaves the level to f₀, and they are flat
+    where the rows are few.
     """
+    scores = scores.clip(-2.5, 2.7)
+    position = (scores - scores[0]) / max(scores[-1] - scores[0], 1e-9)
+    order = np.arange(1, _CONTRASTS)[:, None]
+    raw = np.vstack([np.arange(len(scores)) == 0, 2.8 * np.cos(np.pi * order * position) / order])
+    return np.asarray(raw - (raw @ information)[:, None])
 
-    def standard(values: Array, least_sd: float) -> Array:
-        centred = values - information @ values
-        return np.asarray(centred / max(np.sqrt(information @ centred**2), least_sd))
 
-    position = standard(scores, 1e-9)
-    slope, wider = position.clip(-2, 2), position.clip(-2.5, 2.5)
-    square = slope**2 - information @ slope**2
-    square -= slope * (information @ (square * slope)) / max(information @ slope**2, 1e-9)
-    first = (np.arange(len(scores)) == 0) - information[0]
-    return np.array([first, slope, standard(square, 1e-3), wider**3 / 3 - wider])
+def _slope(scores: Array, information: Array) -> Array:
+    """The bands' standardised normal scores, which level off so that effects stay bounded."""
+    centred = scores - information @ scores
+    return np.asarray((centred / max(np.sqrt(information @ centred**2), 1e-9)).clip(-2, 2))

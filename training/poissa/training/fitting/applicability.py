@@ -30,7 +30,7 @@ _NEEDS: dict[str, tuple[Callable[[ModelSpec], bool], str]] = {
     "coefficients": _NOT_DIRICHLET,
     "exact_rows": (_has(*KERNELS), f"a Gaussian process: {', '.join(KERNELS)}"),
     "points": (_has("interactions", *KERNELS), "the structure interactions, or a Gaussian process"),
-    "knots": (_has("spline"), "the structure spline"),
+    "knots": (_has("spline", "ranks"), "the structure spline or ranks"),
     "degree": (_has("polynomial"), "the structure polynomial"),
     "dp": (_has(DIRICHLET), f"the model poisson/{DIRICHLET}"),
     "mcmc": (lambda spec: spec.settings.inference == "mcmc", "the option :mcmc"),

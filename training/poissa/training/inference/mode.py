@@ -42,11 +42,7 @@ def find_mode(
         make_prior=DenseCovariance if exact else target.make_prior,
     )
     level = space.build(space.start)[0].start(y) - offset.mean(axis=1)
-    theta, latents, covariance = (
-        space.start,
-        offset + level[:, None],
-        space.guess_covariance(len(y)),
-    )
+    theta, latents, covariance = space.start, offset + level[:, None], None
     if len(y) > _PILOT_ROWS and target.make_prior is LowRankCovariance:
         # A pilot fit to every few rows finds the neighbourhood of the mode at a small cost.
         engine = replace(target.engine, y=y[::5], offset=offset[:, ::5])
@@ -57,14 +53,29 @@ def find_mode(
     rough = [(target, 10 * tolerance)] if exact or inference != "laplace" else []
     for stage, gain in (*rough, (final, tolerance)):
         try:
-            state, covariance = maximise(stage, stage.at(theta, latents), covariance, gain)
+            state, covariance = _ascend(stage, theta, latents, covariance, gain)
         except FitError:
             if not isinstance(stage.engine, Laplace):
                 raise
             stage = replace(stage, engine=replace(stage.engine, negative_share=0.25))
-            state, covariance = maximise(stage, stage.at(theta, latents), covariance, gain)
+            state, covariance = _ascend(stage, theta, latents, covariance, gain)
         theta, latents = state.theta, state.posterior.mean
+    assert covariance is not None
     return Mode(stage, state, covariance)
+
+
+def _ascend(
+    target: HyperparameterPosterior,
+    theta: Array,
+    latents: Array,
+    covariance: Array | None,
+    gain: float,
+) -> tuple[State, Array]:
+    start = target.at(theta, latents)
+    if covariance is None:
+        jet = start.likelihood.jet(target.engine.y, start.posterior.mean, parameters=True)
+        covariance = target.space.guess_covariance(jet.first[len(latents) :])
+    return maximise(target, start, covariance, gain)
 
 
 def _laplace_misleads(space: Hyperparameters, rows: int) -> bool:

@@ -66,7 +66,6 @@ class Hyperparameters:
         self._scaled = [
             (index, b) for index, of in enumerate(self._owners) for b in of if b.scaled_by
         ]
-        self._family_size = sum(block.size for block in of_family)
 
     def build(self, theta: Array) -> tuple[Likelihood, tuple[Basis, ...]]:
         values = (
@@ -113,14 +112,21 @@ class Hyperparameters:
                 total += value
         return total, gradient
 
-    def guess_covariance(self, rows: int) -> Array:
-        """A guess at θ's posterior covariance. Every row informs the likelihood's parameters."""
+    def guess_covariance(self, scores: Array) -> Array:
+        """A guess at θ's posterior covariance, which scales the optimiser's first steps.
+
+        `scores` (parameters, n) are the rows' gradients in the likelihood's log parameters. Their
+        outer product estimates the information on those.
+        """
         pieces = [
             b.hyperprior.prior.guess_covariance(b.size)
             for b, _ in self._blocks
             if b.hyperprior.prior
         ]
         covariance = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
-        of_family = np.arange(len(covariance) - self._family_size, len(covariance))
-        covariance[of_family, of_family] = 2 / (rows + 2)
+        free = scores[[block.size > 0 for block in self._owners[-1]]]
+        last = slice(len(covariance) - len(free), len(covariance))
+        covariance[last, last] = np.linalg.inv(
+            np.linalg.inv(covariance[last, last]) + free @ free.T
+        )
         return covariance

@@ -35,7 +35,8 @@ def _around(mean: float, sd: float, mean_sd: float = 0.0) -> Hyperprior:
 POOLED: dict[str, Hyperprior] = {
     "constant": Hyperprior(None, 10.0),
     "linear": _around(-3.5, 0.8, 1.5),
-    "spline": _around(-6.5, 1.5, 1.5),
+    "spline": _around(-7.0, 1.0, 1.2),
+    "ranks": _around(-5.5, 1.5, 1.5),
     "polynomial": _around(-5.0, 1.0, 1.5),
     "length_scale": _around(1.0, 0.4, 0.6),
     "magnitude": _around(-1.0, 1.2),
@@ -50,8 +51,8 @@ POOLED: dict[str, Hyperprior] = {
 # With few rows these hold a deviation near 0, which leaves one effect for each predictor.
 DEVIATIONS: dict[str, Hyperprior] = {
     "constant": Hyperprior(None, 0.003),
-    "linear": _around(-6.0, 1.2, 1.5),
-    "spline": _around(-7.5, 1.2, 1.5),
+    "linear": _around(-5.7, 1.5, 1.5),
+    "ranks": _around(-6.7, 1.5, 1.5),
 }
 
 # Predictors explain little of absence, but may explain nearly all of a measurement.
@@ -61,6 +62,7 @@ _OF_MEASUREMENTS = {
     "polynomial": _around(-3.0, 2.0, 2.5),
     "length_scale": _around(0.3, 0.8, 1.2),
     "magnitude": _around(-0.5, 1.5),
+    "ranks": _around(-3.0, 2.5, 3.0),
     "interactions": _around(-2.0, 2.0),
     "weight": _around(0.0, 1.5, 2.0),
 }

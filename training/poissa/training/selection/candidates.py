@@ -10,7 +10,7 @@ from poissa.training.study.preset import THESIS_FAMILIES, THESIS_STRUCTURES
 
 DEFAULT_CANDIDATES = (
     "ordinal/linear",
-    "hazard/spline+interactions",
+    "hazard/ranks+interactions",
 )
 YES_OR_NO_CANDIDATES = ("bernoulli/linear", "bernoulli/spline+matern52")
 

@@ -28,7 +28,10 @@ def choose(log_densities: Array, tails: Array, max_members: int, plain: int = 0)
         return _greedy_stack(chances, max_members)
     alone = np.append(_greedy_stack(chances[:, :plain], 1), np.zeros(len(log_densities) - plain))
     stacked = np.append(np.zeros(plain), _greedy_stack(chances[:, plain:], max_members))
-    return (alone, stacked)[_simplest_of_best(_scores([alone, stacked], chances))]
+    gains = np.log((stacked @ chances) / (alone @ chances)).sum(axis=0)
+    # Predictors get the benefit of the doubt: priors keep useless ones from costing much, whereas a
+    # small table's folds often fail to show useful ones.
+    return stacked if gains.mean() + gains.std() / np.sqrt(len(gains)) >= TIE else alone
 
 
 def _scores(mixtures: Sequence[Array], chances: Array) -> Array:

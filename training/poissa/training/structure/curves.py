@@ -1,4 +1,4 @@
-"""Spline and polynomial terms. Each input's functions share one variance, which shrinks them."""
+"""Terms that let each number act along a curve. An input's functions share one variance."""
 
 import numpy as np
 
@@ -6,13 +6,15 @@ from poissa.errors import InputError
 from poissa.model.arrays import Array
 from poissa.model.encoding import VALUE
 from poissa.model.privacy import MIN_PEOPLE, enough
-from poissa.model.terms import Polynomial, Spline
+from poissa.model.terms import Polynomial, RankCurve, Spline
 from poissa.training.data.design import Design
 from poissa.training.priors.hyperparameters import Block, TermPrior
 from poissa.training.priors.hyperpriors import Hyperprior
 from poissa.training.study.fitting import DEFAULT_KNOTS
 
 CURVES = {"spline": Spline, "polynomial": Polynomial}
+_RANK_KNOTS = 60
+_RANK_SHARE = 0.7  # the rest is the value itself, which keeps room for a thin tail
 MAX_FUNCTIONS = 6000  # the default knots on as many inputs as there can be
 
 
@@ -29,6 +31,8 @@ def curved_terms(
         return []
     if wanted * len(inputs) > MAX_FUNCTIONS:
         raise InputError(f"more than {MAX_FUNCTIONS:,} {name} functions; lower the knots or degree")
+    if name == "ranks":
+        return _rank_curves(design, inputs, hyperprior, wanted)
     sizes = np.full(len(inputs), wanted)
     if not design.data.kind.served:
         # Such a model is never registered, so it may follow the rows as closely as it likes.
@@ -48,6 +52,30 @@ def curved_terms(
         term = CURVES[name](np.ones(len(tie)), inputs[alike], low[alike], high[alike])
         terms.append(TermPrior(term, (Block("variance", hyperprior, tie),)))
     return terms
+
+
+def _rank_curves(
+    design: Design, inputs: Array, hyperprior: Hyperprior, count: int
+) -> list[TermPrior]:
+    ordered = np.sort(design.people_inputs[:, inputs], axis=0)
+    groups = np.array_split(ordered, max(min(len(ordered) // MIN_PEOPLE, _RANK_KNOTS), 1))
+    # Rounded, so that no difference between these means and others is one person's answer.
+    means = np.array([group.mean(axis=0) for group in groups]).round(2)
+    bent, knots, ranks = [], [], []
+    for index, column in zip(inputs, means.T, strict=True):
+        values, ties = np.unique(column, return_counts=True)
+        if len(values) > 2:
+            rank, size = (
+                np.interp(v, v[[0, -1]], [0, 1]) for v in (ties.cumsum() - ties / 2, values)
+            )
+            bent.append(index)
+            knots.append(values)
+            ranks.append(_RANK_SHARE * rank + (1 - _RANK_SHARE) * size)
+    if not bent:
+        return []
+    tie = np.repeat(np.arange(len(bent)), count)
+    term = RankCurve(np.ones(len(tie)), np.array(bent), tuple(knots), tuple(ranks))
+    return [TermPrior(term, (Block("variance", hyperprior, tie),))]
 
 
 def _ends(x: Array, outermost: int) -> tuple[Array, Array]:

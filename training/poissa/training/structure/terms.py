@@ -17,7 +17,7 @@ from poissa.training.structure.curves import curved_terms
 from poissa.training.study import FittingSettings
 from poissa.training.study.fitting import PriorSet
 
-STRUCTURES = ("none", "linear", "spline", "interactions", *KERNELS, "polynomial")
+STRUCTURES = ("none", "linear", "spline", "ranks", "interactions", *KERNELS, "polynomial")
 _INTERACTION_LENGTH = 1.5  # in sds of the inputs, averaged by their relevance
 _DEVIATION_KNOTS = 2
 _ONE = np.zeros(1, dtype=int)
@@ -38,7 +38,12 @@ def build_structure(
     # The network kernel has a linear part of its own (Kahilakoski 2011, section 9.5).
     if names != ("neural",):
         terms.append(_linear(design, inputs, of("linear")))
-    for name, size in ("spline", design.settings.knots), ("polynomial", design.settings.degree - 1):
+    knots = design.settings.knots
+    for name, size in {
+        "spline": knots,
+        "ranks": knots,
+        "polynomial": design.settings.degree - 1,
+    }.items():
         if name in names:
             terms += curved_terms(name, design, inputs, of(name), size)
     if "interactions" in names and tie.max() > 0:
@@ -64,13 +69,13 @@ def _interactions(design: Design, inputs: Array, hyperprior: Hyperprior) -> Term
 def with_deviations(structure: Structure, count: int, design: Design, inputs: Array) -> Structure:
     """`structure` for the first latent, and something plainer for `count` deviations from it.
 
-    They have slopes and, if the first latent can bend, a gentle spline for each number.
+    They have slopes and, if the first latent can bend, a gentle curve for each number.
     """
     terms = [_constant(DEVIATIONS["constant"])]
     if len(structure) > 1:
         terms.append(_linear(design, inputs, DEVIATIONS["linear"]))
     if not all(isinstance(prior.term, Constant | Linear) for prior in structure):
-        terms += curved_terms("spline", design, inputs, DEVIATIONS["spline"], _DEVIATION_KNOTS)
+        terms += curved_terms("ranks", design, inputs, DEVIATIONS["ranks"], _DEVIATION_KNOTS)
     return _by_latent(structure, *[tuple(terms)] * count)
 
 
