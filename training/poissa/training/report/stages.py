@@ -32,11 +32,11 @@ def leave_one_out_section(subject: Subject) -> Section:
         "Leave-one-out keeps hyperparameters that were tuned on every row, which flatters "
         "flexible models. The refitted figure is the one to quote."
     )
-    baseline = training.held_out[0].baseline.name
+    # Only the baseline has a gain with no standard error.
     entrants = [
         each
         for each in board
-        if not each.name.endswith(PRUNED) and (each.name != baseline or each is winner)
+        if not each.name.endswith(PRUNED) and (each.gain_se != 0 or each is winner)
     ]
     blocks: list[Block] = [
         f"Each candidate was scored by fast leave-one-out (LOO). The winner is {winner.name}.",
