@@ -12,7 +12,7 @@ from poissa.model.model import Model, require_model
 from poissa.model.stored import CLASS_OF_TAG, TAG_OF_CLASS
 
 FORMAT = "poissa-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks only tags, and fields that have defaults
 _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
