@@ -15,8 +15,9 @@ from poissa.model.history.features import HISTORY_COLUMNS, PREVIOUS
 from poissa.model.history.rules import CHAPTERS
 from poissa.training import fit, train
 from poissa.training.absence_register import Columns, Rules, prepare_table, simulate_workforce
+from poissa.training.selection.candidates import DEFAULT_CANDIDATES
 
-MODEL = "hazard/spline+interactions"
+MODEL = DEFAULT_CANDIDATES[-1]
 REGISTERS, STAFF, TOP = 20, 2000, 0.08
 
 

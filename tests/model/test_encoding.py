@@ -38,3 +38,17 @@ def test_gaps_and_their_nodes_follow_the_conditional_gaussian(seed):
             assert (nodes[:, seen] == x[row, seen]).all()
             rows.append(row)
     assert sorted(rows) == np.flatnonzero(np.isnan(x).any(axis=1)).tolist()
+
+
+def test_rows_that_lack_the_same_inputs_get_what_each_would_alone():
+    rng = np.random.default_rng(0)
+    root = rng.standard_normal((12, 12))
+    precision, x = root @ root.T + np.eye(12), rng.standard_normal((60, 12))
+    x[:30, :6] = x[30:55, 3:9] = x[55:, 6:] = np.nan
+    seen = []
+    for together in missing_values(x, precision):
+        seen += list(together.rows)
+        for row, nodes in zip(together.rows, together.nodes(x), strict=True):
+            (alone,) = missing_values(x[[row]], precision)
+            np.testing.assert_allclose(nodes, alone.nodes(x[[row]])[0], atol=1e-12)
+    assert sorted(seen) == list(range(60))

@@ -61,7 +61,7 @@ def remote_forecaster(client: "Client") -> Forecaster:
     return Forecaster(
         ModelVersion(served.model_name, served.model_version),
         asked.id_column or None,
-        [*inputs, asked.exposure],
+        [*inputs, asked.exposure, *rules.history_questions],
         client.predict,
         client.predict_group,
         SmallGroupError,

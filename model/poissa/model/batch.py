@@ -47,6 +47,8 @@ class Batch:
             if questionnaire.exposure.in_days:
                 self.cap = np.minimum(np.ceil(answers.exposure), self.max_days).astype(np.intp)
 
+        self._encoding, self._filled_in = encoding, encoding.fill_often_missing(self.x)
+
         # A complete record is its own single node; one with k missing inputs has k + 1.
         self.node_counts = 1 + np.count_nonzero(np.isnan(self.x), axis=1)
         self._nodes, self._precision = self.x, encoding.precision
@@ -69,6 +71,9 @@ class Batch:
 
     def counterfactuals(self, rows: slice, changed: Array, origin: Array) -> Counterfactuals:
         """Row j of `changed` is x[rows][origin[j]] with one answer changed."""
+        if self._filled_in is not None:
+            lacking = self._filled_in[origin + rows.start]
+            changed = self._encoding.filled(np.where(lacking, np.nan, changed))
         if self.node_counts[rows].max() == 1:
             return Counterfactuals(rows, changed, changed, origin, np.ones_like(origin))
         records = origin + rows.start

@@ -12,6 +12,7 @@ from poissa.reprs import brief_repr
 
 VALUE = -1
 GROUP = -2  # an input that numbers a random effect's groups from 1, and is 0 for none
+_COMMON_ROWS, _MANY_INPUTS = 16, 5  # from these on, sharing one inverse repays finding who can
 
 
 @brief_repr
@@ -22,7 +23,7 @@ class MissingValues:
     rows: Array  # (m,)
     columns: Array  # (m, k)
     mean: Array  # (m, k)
-    covariance: Array  # (m, k, k)
+    covariance: Array  # (m, k, k), or (1, k, k) if the rows all lack the same inputs
 
     def nodes(self, x: Array) -> Array:
         """(m, nodes, d) completions of x[rows] with exactly that mean and covariance."""
@@ -47,12 +48,28 @@ def missing_values(x: Array, precision: Array) -> Iterator[MissingValues]:
     counts = np.count_nonzero(missing, axis=1)
     for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
         alike = np.flatnonzero(counts == count)
+        for rows in _common_patterns(missing, alike):
+            lacking = np.flatnonzero(missing[rows[0]])
+            covariance = np.linalg.inv(precision[np.ix_(lacking, lacking)])
+            mean = -np.where(missing[rows], 0, x[rows]) @ precision[:, lacking] @ covariance
+            yield MissingValues(rows, np.broadcast_to(lacking, mean.shape), mean, covariance[None])
+            alike = np.setdiff1d(alike, rows, assume_unique=True)
         for block in blocks(len(alike), max(1, 500_000 // (count * x.shape[1]))):
             rows = alike[block]
             columns = np.nonzero(missing[rows])[1].reshape(-1, count)
             covariance = np.linalg.inv(precision[columns[:, :, None], columns[:, None, :]])
             pull = np.take_along_axis(np.where(missing[rows], 0, x[rows]) @ precision, columns, 1)
             yield MissingValues(rows, columns, -(covariance @ pull[..., None])[..., 0], covariance)
+
+
+def _common_patterns(missing: Array, rows: Array) -> list[Array]:
+    """Groups of `rows` that lack the same many inputs, as non-respondents do."""
+    if len(rows) < _COMMON_ROWS or np.count_nonzero(missing[rows[0]]) < _MANY_INPUTS:
+        return []
+    packed = np.ascontiguousarray(np.packbits(missing[rows], axis=1))
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, pattern, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    return [rows[pattern == common] for common in np.flatnonzero(sizes >= _COMMON_ROWS)]
 
 
 @stored("encoding")
@@ -67,6 +84,9 @@ class Encoding:
     scale: Array
     precision: Array  # (d, d) of the standardised inputs
     unlearned: Array  # (k, 2) question and level too rare in training: they count as missing
+    # Inputs that many training rows lacked, as joiners and non-respondents do. The model learned
+    # such rows at their conditional means, so integrating would count their spread twice.
+    often_missing: tuple[int, ...] = ()
 
     @cached_property
     def predictors(self) -> Array:
@@ -98,7 +118,21 @@ class Encoding:
 
     def impute(self, codes: Array, rng: np.random.Generator | None = None) -> Array:
         """Inputs with missing values at their conditional means or, given `rng`, drawn."""
-        x = self.encode(codes)
+        return self.filled(self.encode(codes), rng)
+
+    def fill_often_missing(self, x: Array) -> Array | None:
+        """Complete, in place, the rows that lack such an input. Returns any cells filled."""
+        if not self.often_missing:
+            return None
+        lacking = np.isnan(x)
+        rows = np.asarray(lacking[:, self.often_missing].any(axis=1))
+        if not rows.any():
+            return None
+        x[rows] = self.filled(x[rows])
+        return np.asarray(lacking & rows[:, None])
+
+    def filled(self, x: Array, rng: np.random.Generator | None = None) -> Array:
+        """As `impute`, for inputs that are already encoded. It fills them in place."""
         for missing in missing_values(x, self.precision):
             filling = missing.mean
             if rng is not None:

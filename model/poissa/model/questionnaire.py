@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from poissa.model.history.features import OPEN
 from poissa.model.history.rules import RegisterRules
 from poissa.model.stored import stored
 from poissa.text import BLANKS, fold
@@ -99,6 +100,8 @@ class Question:
 
     def explain(self, flag: Flag) -> str:
         """Why an answer was refused, without repeating it."""
+        if self.name == OPEN and self.allowed == (0, 0):
+            return "the person is already off sick; the model forecasts only new long spells"
         if flag == Flag.UNKNOWN_LEVEL:
             shown = ", ".join(self.levels[:12]) + (", ..." if len(self.levels) > 12 else "")
             cause = f"not one of its levels ({shown})"
@@ -153,4 +156,7 @@ class Questionnaire:
         """Everything a record can answer: the questions, the items of scales, the exposure."""
         items = [item for question in self.questions for item in question.items]
         exposure = [Question(self.exposure.name, "numeric")] if self.exposure else []
+        # A model of new long spells learned from no one who was already off sick.
+        if self.register and self.register.outcome == "long-spell" and OPEN not in self.names:
+            items.append(Question(OPEN, "numeric", allowed=(0, 0)))
         return (*self.questions, *items, *exposure)

@@ -64,6 +64,7 @@ class Completions:
 
     def __init__(self, batch: Batch, encoding: Encoding) -> None:
         x = encoding.encode(batch.codes)
+        encoding.fill_often_missing(x)
         owners = [np.flatnonzero(~np.isnan(x).any(axis=1))]
         nodes = [x[owners[0]]]
         for gaps in missing_values(x, encoding.precision):

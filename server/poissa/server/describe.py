@@ -42,7 +42,7 @@ def _register(questionnaire: Questionnaire) -> pb.Register | None:
         period=rules.period,
         start=rules.start,
         sickness_types=rules.sickness_types,
-        history_questions=[name for name in questionnaire.names if name in HISTORY_COLUMNS],
+        history_questions=[q.name for q in questionnaire.inputs if q.name in HISTORY_COLUMNS],
         full_year_days=rules.full_year,
     )
 

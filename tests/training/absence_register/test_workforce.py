@@ -233,3 +233,27 @@ def test_the_model_keeps_the_outcome_and_forecasts_the_year_ahead(staff, years, 
         model.predict(prepared(staff, as_of=date(2024, 1, 1), days="calendar"))
     other = fit(years, model="negbin/linear", predictors=few).questionnaire
     assert any("outcome changes" in c for c in breaking_changes(model.questionnaire, other))
+
+
+def test_a_model_of_long_spells_refuses_who_is_already_off_sick(staff):
+    model = fit(prepared(staff, outcome="long-spell"), model="bernoulli/linear")
+    ahead = prepared(staff, as_of=date(2023, 6, 1))
+    off_sick = model.predict(ahead)["error"].str.contains("already off sick")
+    assert off_sick.any() and off_sick.equals(ahead["open_spell_days"] > 0)
+
+
+def test_joiners_and_non_respondents_are_forecast_as_they_were_learned(years):
+    model = fit(years, model="poisson/linear")
+    forecasts = model.predict(years, effects=True)
+    # A Poisson fit matches its rows' total, but for its prior.
+    joiners = years["history_years"] == 0
+    assert forecasts["mean_days"].sum() == pytest.approx(years["absence_days"].sum(), rel=0.02)
+    rows = years[joiners & (years["sex"] == "male")].head(20)
+    alone = [model.predict(rows.iloc[[n]])["mean_days"].item() for n in range(3)]
+    assert alone == pytest.approx(forecasts["mean_days"][rows.index[:3]].tolist(), rel=1e-10)
+    change = (
+        model.predict(rows)["mean_days"] - model.predict(rows.assign(sex="female"))["mean_days"]
+    )
+    assert forecasts.filter(regex="sex").loc[rows.index].iloc[:, 0].tolist() == pytest.approx(
+        change.tolist(), rel=1e-3
+    )

@@ -24,14 +24,14 @@ MEMORY_DAYS = 1096
 # Less than this many years without a spell say nothing, and a rate is never over less.
 SHORT_YEARS = 0.5
 
-PREVIOUS, OBSERVED = "previous_absence_days", "history_years"
+PREVIOUS, OBSERVED, OPEN = "previous_absence_days", "history_years", "open_spell_days"
 _GENERAL = (
     PREVIOUS,
     OBSERVED,
     *(f"{kind}_rate_{years}y" for kind in ("spell", "day") for years in HALF_LIVES),
     "longest_spell_days",
     "days_since_spell",
-    "open_spell_days",
+    OPEN,
 )
 HISTORY_COLUMNS = (*_GENERAL, *(f"day_rate_{name}" for name in CHAPTERS))
 

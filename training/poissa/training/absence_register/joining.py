@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError, require_frame
-from poissa.model.history.features import PREVIOUS, history, history_columns, planned_days
+from poissa.model.history.features import OPEN, PREVIOUS, history, history_columns, planned_days
 from poissa.model.history.rules import (
     PLANNED,
     POTENTIAL,
@@ -121,8 +121,8 @@ def prepare_table(
 
     covered = inputs.covered[rows.person]
     outcome = measured.get(RESPONSES[rules.outcome], np.zeros(len(covered)))
-    if rules.as_of and rules.outcome == "long-spell":
-        outcome = np.where(measured["open_spell_days"] > 0, OFF_SICK, 0)
+    if rules.outcome == "long-spell" and OPEN in measured:
+        outcome = np.where(measured[OPEN] > 0, OFF_SICK, outcome)
     # A forecast cannot know who will turn out to have no potential days, so training keeps them.
     at_risk = covered & (measured[PLANNED if rules.of_workforce else POTENTIAL] > 0)
     reasons = {

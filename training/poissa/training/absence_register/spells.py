@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poissa.errors import InputError
 from poissa.model.history.timeline import NEVER, Absences, Flags, Floats, Ints, Periods
 from poissa.training.absence_register.dates import BLANK, read_moments
 from poissa.training.absence_register.fields import Fields
@@ -28,7 +29,11 @@ class Spells:
 def read_spells(table: Fields, person: Ints, rules: Rules, working: Ints) -> Spells:
     """`working` counts the working days before each day."""
     start_column = table.require("start")
-    end_column = table.find("end") if table.find("days") else table.require("end")
+    if (end_column := table.find("end")) is None and table.find("days") is None:
+        raise InputError(
+            f"{table.label}: no column end; name yours with --end-column, or one of each spell's "
+            "days with --days-column"
+        )
     (start, written_end), clock = read_moments(table, [start_column, end_column], rules)
     hours, _ = table.numbers(table.find("hours"), "h")
     days, _ = table.numbers(table.find("days"), "d")

@@ -7,6 +7,7 @@ from scipy.linalg import block_diag, solve_triangular
 
 from poissa.model.arrays import Array
 from poissa.model.encoding import GROUP, VALUE, Encoding, missing_values
+from poissa.model.history.features import OBSERVED
 from poissa.model.privacy import (
     MIN_PEOPLE,
     coarsen,
@@ -14,8 +15,11 @@ from poissa.model.privacy import (
     enough_people,
 )
 from poissa.model.questionnaire import OTHER, Question
+from poissa.text import fold
 from poissa.training.data.dataset import Dataset
 from poissa.training.study import FittingSettings
+
+_OFTEN_MISSING = 0.1  # of a register's rows
 
 
 def learn_encoding(data: Dataset, settings: FittingSettings) -> Encoding:
@@ -97,6 +101,11 @@ def _of_predictors(
         scale[:] = 1.0
     precision = np.linalg.inv(covariance) * np.outer(scale / sd, scale / sd)
     encoding = replace(plain, centre=centre + sd * mean, scale=scale, precision=precision)
+    if OBSERVED in map(fold, (*data.questionnaire.names, *data.questionnaire.unused)):
+        often = np.flatnonzero(np.isnan(x).mean(axis=0) >= _OFTEN_MISSING)
+        encoding = replace(
+            encoding, often_missing=tuple(often.tolist()) if settings.imputations == 1 else ()
+        )
     revealing = _first_revealing_input(encoding.impute(codes) * (scale / sd), data.people)
     if revealing is None:
         return encoding
@@ -165,8 +174,10 @@ def gaussian_em(x: Array, tolerance: float = 1e-3) -> tuple[Array, Array]:
         filled, uncertainty = x - mean, np.zeros(d * d)
         for missing in missing_values(filled, np.linalg.inv(covariance)):
             filled[missing.rows[:, None], missing.columns] = missing.mean
-            cells = missing.columns[:, :, None] * d + missing.columns[:, None, :]
-            uncertainty += np.bincount(cells.ravel(), missing.covariance.ravel(), d * d)
+            columns = missing.columns[: len(missing.covariance)]
+            cells = columns[:, :, None] * d + columns[:, None, :]
+            rows_each = len(missing.rows) / len(columns)
+            uncertainty += rows_each * np.bincount(cells.ravel(), missing.covariance.ravel(), d * d)
         shift = filled.mean(axis=0)
         scatter = filled.T @ filled - n * np.outer(shift, shift) + uncertainty.reshape(d, d)
         previous, covariance = covariance, (scatter + imaginary * np.eye(d)) / (n + imaginary)

@@ -12,7 +12,8 @@ DEFAULT_CANDIDATES = (
     "ordinal/linear",
     "hazard/ranks+interactions",
 )
-YES_OR_NO_CANDIDATES = ("bernoulli/linear", "bernoulli/spline+matern52")
+# By EP, since the Laplace approximation overstates the chance of a rare event.
+YES_OR_NO_CANDIDATES = ("bernoulli/linear:ep", "bernoulli/spline:ep")
 
 
 def named_specs(study: Study) -> list[ModelSpec]:
