@@ -88,10 +88,11 @@ class Derived:
 
 def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
     """The column of that name, whatever its letter case and spacing."""
-    found = _positions(tuple(frame.columns.tolist())).get(fold(name), [])
+    header = tuple(frame.columns.to_numpy(dtype=object))
+    found = _positions(header).get(fold(name), [])
     if len(found) > 1:
         raise InputError(f"column {name}: the table has it {len(found)} times; keep one")
-    return frame.iloc[:, found[0]] if found else None
+    return frame[header[found[0]]] if found else None
 
 
 @lru_cache(maxsize=4)

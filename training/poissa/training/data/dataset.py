@@ -300,15 +300,17 @@ def read_question(
 
 def own_columns(frame: pd.DataFrame, name: str, study: Study) -> pd.DataFrame:
     items = study.column(name).items
-    columns = [require_column(frame, own) for own in items or (name,)]
-    if items and (total := find_column(frame, name)) is not None:
+    if not items:
+        return _hashed(require_column(frame, name)).to_frame()
+    columns = [require_column(frame, item) for item in items]
+    if (total := find_column(frame, name)) is not None:
         columns.append(total)
     return pd.concat(map(_hashed, columns), axis=1)
 
 
 def _hashed(column: pd.Series) -> pd.Series:
-    """Text is hashed here once, not again by each rule that looks at it."""
-    if not isinstance(column.dtype, pd.StringDtype):
+    """Text is hashed here once, not again by each rule that looks at it, if it is long."""
+    if len(column) < 2000 or not isinstance(column.dtype, pd.StringDtype):
         return column
     positions, distinct = column.factorize()
     coded = pd.Categorical.from_codes(positions, pd.Index(distinct), validate=False)
@@ -326,9 +328,8 @@ def _sentinels(question: Question, frame: pd.DataFrame, codes: Array) -> tuple[i
 
 
 def checked_codes(question: Question, schema: Questionnaire, frame: pd.DataFrame) -> Array:
-    columns = [find_column(frame, asked.name) for asked in (question, *question.items)]
-    own = pd.concat([column for column in columns if column is not None], axis=1)
-    answers = AnswerReader(Questionnaire((question,), schema.response)).read_table(own)
+    """The codes of one question in its `own_columns`; InputError for the first bad answer."""
+    answers = AnswerReader(Questionnaire((question,), schema.response)).read_table(frame)
     if answers.problems:
         position = min(answers.problems)
         problem, count = answers.problems[position], len(answers.problems)

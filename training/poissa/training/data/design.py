@@ -1,5 +1,6 @@
 """Training rows as model inputs, with what all candidates on those rows share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,17 +54,23 @@ class Design:
 
     @cached_property
     def inducing_points(self) -> Array:
-        """A GP's inducing points: the means of disjoint groups of similar people.
+        """A GP's inducing points: the means of disjoint groups of similar people."""
+        return self._group_means(lambda x: x)
 
-        Every term of a model uses these same groups: two sets of overlapping groups could differ
-        by one person.
+    @cached_property
+    def relevant_points(self) -> Array:
+        """Inducing points whose groups are similar above all in the inputs that matter.
+
+        The groups are as large as those of `inducing_points`: they differ by swapping people.
         """
+        return self._group_means(
+            lambda x: np.tanh(x / (2 * self.input_sd)) * np.sqrt(self.relevance)
+        )
+
+    def _group_means(self, position: Callable[[Array], Array]) -> Array:
         count = min(len(self.people_inputs) // MIN_PEOPLE, self.settings.points)
         x = self.people_inputs[:, : len(self.encoding.predictors)]
-        if self.settings.priors != "pooled":  # the thesis's analyses treat all inputs alike
-            return np.array([x[rows].mean(axis=0) for rows in _groups(x, max(count, 1))])
-        position = np.tanh(x / (2 * self.input_sd)) * np.sqrt(self.relevance)
-        return np.array([x[rows].mean(axis=0) for rows in _groups(position, max(count, 1))])
+        return np.array([x[rows].mean(axis=0) for rows in _groups(position(x), max(count, 1))])
 
     @cached_property
     def input_sd(self) -> Array:

@@ -113,8 +113,9 @@ def _are_peoples_names(name: str, texts: list[str]) -> bool:
 
 
 def _some_answers(column: pd.Series) -> list[str]:
-    spread = column.iloc[:: len(column) // 2000 + 1].dropna()
-    return list(dict.fromkeys(str(answer).strip() for answer in spread.tolist()))[:200]
+    sample = column.array[:: len(column) // 2000 + 1].dropna()
+    texts = dict.fromkeys(map(str, np.asarray(sample, dtype=object)))
+    return list(dict.fromkeys(map(str.strip, texts)))[:200]
 
 
 def _mostly(shape: re.Pattern[str], texts: list[str]) -> bool:

@@ -101,8 +101,10 @@ def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) 
 
 
 def _has_few_answers(column: pd.Series) -> bool:
-    some = column.dropna().iloc[:100]
-    return bool(column.hasnans) and all(map(np.isscalar, some)) and some.nunique() <= 3
+    if not column.hasnans:
+        return False
+    some = column.dropna().array[:100].tolist()
+    return all(map(np.isscalar, some)) and len(set(some)) <= 3
 
 
 def _has_unit(column: pd.Series) -> bool:

@@ -116,7 +116,8 @@ class Hyperparameters:
         """A guess at θ's posterior covariance, which scales the optimiser's first steps.
 
         `scores` (parameters, n) are the rows' gradients in the likelihood's log parameters. Their
-        outer product estimates the information on those.
+        outer product estimates the information on many; a lone dispersion or scale, whose scores
+        have heavy tails, is better guessed to get half a unit from each row.
         """
         pieces = [
             b.hyperprior.prior.guess_covariance(b.size)
@@ -126,7 +127,9 @@ class Hyperparameters:
         covariance = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
         free = scores[[block.size > 0 for block in self._owners[-1]]]
         last = slice(len(covariance) - len(free), len(covariance))
-        covariance[last, last] = np.linalg.inv(
-            np.linalg.inv(covariance[last, last]) + free @ free.T
-        )
+        if len(free) > 2:
+            precision = np.linalg.inv(covariance[last, last]) + free @ free.T
+            covariance[last, last] = np.linalg.inv(precision)
+        else:
+            covariance[last, last] = np.eye(len(free)) * 2 / (scores.shape[1] + 2)
         return covariance

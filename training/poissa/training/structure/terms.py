@@ -59,7 +59,7 @@ def build_structure(
 def _interactions(design: Design, inputs: Array, hyperprior: Hyperprior) -> TermPrior:
     relevance = design.relevance[inputs] / design.relevance[inputs].sum()
     lengths = _INTERACTION_LENGTH * design.input_sd[inputs] / np.sqrt(relevance)
-    process = Process(inputs, Matern52(np.ones(1), lengths), design.inducing_points[:, inputs])
+    process = Process(inputs, Matern52(np.ones(1), lengths), design.relevant_points[:, inputs])
     tie = np.zeros(process.width, dtype=int)
     return TermPrior(
         Interactions(np.ones(len(tie)), process), (Block("variance", hyperprior, tie),)

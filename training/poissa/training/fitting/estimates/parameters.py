@@ -1,5 +1,6 @@
 """Estimates of the hyperparameters that users read: the family's, and the variance components."""
 
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +10,9 @@ from poissa.errors import FitError
 from poissa.model.arrays import Array
 from poissa.model.summary import Estimate
 from poissa.training.fitting.estimates.intervals import LIMITS, estimate_from_draws
+from poissa.training.inference.dense import DenseCovariance
 from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
+from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.mcmc.posterior import Sample
 from poissa.training.structure.effects import RandomEffect, effects_of
 
@@ -35,6 +38,10 @@ def parameter_estimates(hyperposterior: HyperparameterPosterior, mode: State) ->
     steps = _STEP * np.eye(len(mode.theta))[reported]
     slopes = np.array([linked(mode.theta + step) - centre for step in steps]) / _STEP
     try:
+        if hyperposterior.make_prior is DenseCovariance:
+            # The low-rank curvature is close enough for an interval, and far cheaper.
+            hyperposterior = replace(hyperposterior, make_prior=LowRankCovariance)
+            mode = hyperposterior.at(mode.theta, mode.posterior)
         at_mode = hyperposterior.gradient(mode)
         states = (hyperposterior.at(mode.theta + step, mode.posterior) for step in steps)
         hessian = (
