@@ -65,7 +65,10 @@ class Component:
         for a, b, block in self._blocks:
             pulled = features[a] @ block
             covariance[a, b] += row_dots(pulled, features[b])
+            covariance[b, a] = covariance[a, b]
             if len(changed):
+                cross[b, a] += row_dots(features[b][n:], pulled[origin])
+            if len(changed) and a != b:
                 cross[a, b] += row_dots(pulled[n:], features[b][origin])
         return Latents(mean, covariance), cross
 
@@ -96,12 +99,12 @@ class Component:
 
     @cached_property
     def _blocks(self) -> list[tuple[int, int, Array]]:
-        """The covariance between each pair of latents' weights, where it is not zero."""
+        """The covariance of each pair of latents' weights, once, where it is not zero."""
         return [
             (a, b, np.ascontiguousarray(self.covariance[rows, columns]))
             for a, rows in enumerate(self.spans)
             for b, columns in enumerate(self.spans)
-            if self.covariance[rows, columns].any()
+            if a >= b and self.covariance[rows, columns].any()
         ]
 
     @cached_property

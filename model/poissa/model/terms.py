@@ -51,7 +51,11 @@ class FiniteTerm(Term):
         return len(self.variance)
 
     def features(self, x: Array) -> Array:
-        return np.asarray(self.functions(x) * np.sqrt(self.variance))
+        return np.asarray(self.functions(x) * self._sd)
+
+    @cached_property
+    def _sd(self) -> Array:
+        return np.asarray(np.sqrt(self.variance))
 
     def with_hyperparameters(self, values: dict[str, Array]) -> Self:
         return replace(self, variance=values.get("variance", self.variance))
@@ -150,11 +154,16 @@ class RankCurve(FiniteTerm):
     ranks: tuple[Array, ...]  # u at the knots
 
     def functions(self, x: Array) -> Array:
-        low, high, shift, knots, angles = self._end_to_end
-        angle = np.interp(x.take(self.inputs, axis=1).clip(low, high) + shift, knots, angles)
-        count = self.width // len(self.inputs)
-        cosines = np.polynomial.chebyshev.chebvander(np.cos(angle), count)[..., 1:]
-        return np.asarray((cosines / np.arange(1, count + 1)).reshape(len(x), self.width))
+        low, high, shift, knots, cosines = self._end_to_end
+        values = np.minimum(np.maximum(x.take(self.inputs, axis=1), low), high) + shift
+        # Chebyshev's recurrence gives cos(k a) from cos(a), which is interpolated between knots.
+        waves: list[Array | float] = [1.0, np.interp(values, knots, cosines)]
+        functions = np.empty((*values.shape, self.width // len(self.inputs)))
+        for order in range(1, functions.shape[2] + 1):
+            if order > 1:
+                waves.append(2 * waves[1] * waves[-1] - waves[-2])
+            np.divide(waves[order], order, out=functions[..., order - 1])
+        return functions.reshape(len(x), self.width)
 
     @cached_property
     def _end_to_end(self) -> tuple[Array, ...]:
@@ -162,7 +171,7 @@ class RankCurve(FiniteTerm):
         low, high = np.array([(knots[0], knots[-1]) for knots in self.knots]).T
         shift = np.cumsum(high - low + 1) - high
         knots = np.concatenate([each + by for each, by in zip(self.knots, shift, strict=True)])
-        return low, high, shift, knots, np.pi * np.concatenate(self.ranks)
+        return low, high, shift, knots, np.cos(np.pi * np.concatenate(self.ranks))
 
 
 @stored("process")
@@ -237,7 +246,8 @@ class Basis:
         features, residual = np.empty((len(x), self.width)), np.zeros(len(x))
         for term, span in zip(self.terms, self.spans, strict=True):
             features[:, span] = phi = term.features(x)
-            residual += term.residual(x, phi)
+            if not isinstance(term, FiniteTerm):
+                residual += term.residual(x, phi)
         return features, residual
 
     def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:

@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, blocks
 from poissa.model.families.base import Likelihood
 from poissa.model.families.jet import Jet, softplus, softplus_derivatives
 from poissa.model.families.shape import learn_shape
@@ -30,6 +30,7 @@ _LOADING_CONTRASTS, _CONTRASTS = 5, 7
 LOADING_PARAMETERS = tuple(f"loading_{index}" for index in range(_LOADING_CONTRASTS))
 LOGIT_PARAMETERS = tuple(f"logit_{index}" for index in range(_CONTRASTS))
 _NAMES = LOADING_PARAMETERS + LOGIT_PARAMETERS
+_BLOCK = 4096  # latent values whose logits fit the processor's cache
 _UNSET = partial(np.zeros, 0)
 _BAND_WIDTH = 0.1  # in normal scores of the marginal
 _LAST_BAND_ROWS, _LAST_BAND_SHARE = 1, 0.001  # the outer bands expect at least this much
@@ -111,7 +112,10 @@ class Hazard(Likelihood):
         count, n, band = len(self.logits), len(y), self.band[y]
         index, row = np.nonzero(np.arange(count)[:, None] <= band)
         cells = index * n + row
-        logit, onward = self._logits_at(f).take(cells), band[row] > index
+        logit, onward = (
+            (self._weights[:, :3] @ f + self._weights[:, 3:]).take(cells),
+            band[row] > index,
+        )
         soft, d1, d2, d3 = softplus_derivatives(logit)
         value = np.bincount(row, onward * logit - soft, n) + np.log(self.within[y])
         by_band = np.zeros((3, count * n))
@@ -145,19 +149,26 @@ class Hazard(Likelihood):
 
     def pmf(self, latents: Latents, max_days: int) -> Array:
         beyond = self._beyond(latents)
-        mass = -np.diff(beyond, axis=0, prepend=1.0, append=0.0)
-        pmf = np.repeat(np.maximum(mass.T, 1e-300), self._widths, axis=1)
+        mass = np.ones((len(latents), len(beyond) + 1))
+        mass[:, 1:] = beyond.T
+        mass[:, :-1] -= beyond.T
+        pmf = np.maximum(mass, 1e-300, out=mass).repeat(self._widths, axis=1)
         pmf *= self.within
         return pmf
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
-        # Horner's rule on Σ_b P(beyond b) × what the next band adds to the days.
-        odds, steps = self._one_plus_odds_of_ending(f), self._steps(cap)
-        days = np.zeros(f.shape[1:])
-        for index in reversed(range(len(odds))):
-            days += steps[index + 1]
-            days /= odds[index]
-        return np.array([days + steps[0], 1 - self.within[0] * (1 - 1 / odds[0])])
+        flat, outcomes = f.reshape(3, -1), np.zeros((2, f[0].size))
+        caps = None if cap is None else np.broadcast_to(cap, f.shape[1:]).ravel()
+        for block in blocks(flat.shape[1], _BLOCK):
+            odds, days = self._one_plus_odds_of_ending(flat[:, block]), outcomes[0, block]
+            steps = self._steps(None if caps is None else caps[block])
+            # Horner's rule on Σ_b P(beyond b) × what the next band adds to the days.
+            for index in reversed(range(len(odds))):
+                days += steps[index + 1]
+                days /= odds[index]
+            days += steps[0]
+            outcomes[1, block] = 1 - self.within[0] * (1 - 1 / odds[0])
+        return outcomes.reshape(2, *f.shape[1:])
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
         beyond, steps = self._beyond(latents), self._steps(cap)
@@ -188,18 +199,15 @@ class Hazard(Likelihood):
     def _steps(self, cap: Array | None) -> Array:
         return self._capped_steps[:, -1 if cap is None else cap]
 
-    def _logits_at(self, f: Array) -> Array:
-        """(B, ...) for latents (3, ...)."""
-        logits = self._weights[:, :3] @ f.reshape(3, -1)
-        logits += self._weights[:, 3:]
-        return np.asarray(logits.reshape(len(logits), *f.shape[1:]))
-
     def _one_plus_odds_of_ending(self, f: Array) -> Array:
         """(B, ...) the reciprocal of the chance of going beyond each band, once it is reached."""
-        odds = np.negative(logits := self._logits_at(f), out=logits)
-        np.exp(np.minimum(odds, 200, out=odds), out=odds)
+        minus_f = np.full((4, f[0].size), -1.0)
+        np.negative(f.reshape(3, -1), out=minus_f[:3])
+        odds = self._weights @ minus_f
+        with np.errstate(over="ignore"):
+            np.exp(odds, out=odds)
         odds += 1
-        return np.asarray(odds)
+        return np.asarray(odds.reshape(len(odds), *f.shape[1:]))
 
     def _beyond(self, latents: Latents) -> Array:
         """(B, n) the chance of going beyond each band, by product Gauss-Hermite rules.
@@ -214,8 +222,11 @@ class Hazard(Likelihood):
             rows, (nodes, weights) = np.flatnonzero(rules == rule), _product_rule(rule)
             f = (root[rows] @ nodes).swapaxes(0, 1) + latents.mean[:, rows, None]
             chances = 1 / self._one_plus_odds_of_ending(f)
-            for index in range(1, len(chances)):  # much faster than cumprod down the first axis
-                chances[index] *= chances[index - 1]
+            if chances[0].size < 200:
+                chances = chances.cumprod(axis=0)
+            else:  # the same, and much faster for long rows
+                for index in range(1, len(chances)):
+                    chances[index] *= chances[index - 1]
             beyond[:, rows] = chances @ weights
         return beyond
 
