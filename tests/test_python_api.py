@@ -12,9 +12,12 @@ import pytest
 
 from poissa.client import Client
 from poissa.errors import InputError
+from poissa.invitations import invite
 from poissa.model import Model, Request, load_model, save_model  # noqa: F401 (an example uses it)
+from poissa.model.person_risk import explain_person
 from poissa.model.stored import TAG_OF_CLASS
 from poissa.model.team import SmallTeamError, forecast_team
+from poissa.model.unit_forecasts import forecast_units
 from poissa.registry import Registry
 from poissa.tables import write_table
 from poissa.training import AbsenceRegressor, Study, Training, fit, train
@@ -23,7 +26,12 @@ from poissa.training.analysis.curves import Curve
 from poissa.training.dirichlet.clustering import cluster
 from poissa.training.evaluation import evaluate
 from poissa.training.glm import fit_glms
-from poissa.training.report import write_evaluation, write_report
+from poissa.training.report import (
+    write_evaluation,
+    write_person_page,
+    write_report,
+    write_unit_page,
+)
 from poissa.training.simulate import simulate_cohort
 from tests.server.harness import answers_of, worker
 
@@ -34,6 +42,7 @@ DOCUMENTED = [
     *(Model.predict, Model.predict_team, Model.summary, Model.estimates_frame, save_model),
     *(AbsenceRegressor, Training.leaderboard_frame, simulate_cohort, fit_glms, evaluate),
     *(write_report, write_evaluation, Registry.register, Client.predict, Client.predict_group),
+    *(invite, forecast_units, write_unit_page, explain_person, write_person_page),
     *(prepare_table, simulate_workforce),
 ]
 

@@ -2,13 +2,16 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from poissa.cli import predict as command
+from poissa.cli.predict import command, groups
 from poissa.client import Client
 from poissa.model.team import forecast_team
+from poissa.model.team_sharing import Sharing
 from poissa.registry import Registry
 from tests.cli.test_main import run
 from tests.server.harness import worker
@@ -40,8 +43,9 @@ def table(cohort, store, tmp_path, monkeypatch):
     """In several chunks: ids with leading zeros, and one bad answer on line 7."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
-    for name in ("_CHUNK_ROWS", "_WIDE_CHUNK_ROWS", "_PASS_ROWS"):
+    for name in ("_CHUNK_ROWS", "_WIDE_CHUNK_ROWS"):
         monkeypatch.setattr(command, name, 32)
+    monkeypatch.setattr(groups, "_PASS_ROWS", 32)
     rows = cohort.head(90).assign(employee_id=[f"{number:04}" for number in range(90)])
     rows.loc[5, "sex"] = MARKER
     rows.to_csv("in.csv", index=False)
@@ -109,6 +113,13 @@ def test_groups_get_totals_and_small_ones_no_figures(table, model, source, capsy
         (["--out", "out.pdf"], "cannot write this extension"),
         (["--by", "team"], "no column named team"),
         (["--by", "sex", "--effects"], "leave them out with --by"),
+        (["--by", "sex", "--invite", "8%"], "leave them out with --by"),
+        (["--invite", "0.08"], "a percentage such as 8%"),
+        (["--invite", "8%", "--invite-by", "p_ge_400"], "p_ge_1 to p_ge_366"),
+        (["--invite-by", "p_any"], "how many to invite"),
+        (["--report", "page"], "give --by"),
+        (["--by", "sex", "--report", "in.csv"], "this is a file"),
+        (["--by", "sex", "--cost-per-day", "nan"], "above 0"),
         (["--quantiles", "90"], "fractions"),
         (["--thresholds", "1.5"], "days such as"),
         (["--model", "models:/sickness-absence/2"], "no sickness-absence version 2"),
@@ -160,3 +171,54 @@ def test_a_group_column_named_like_a_figure_gets_a_suffix(table):
     table.assign(members="north").to_csv("in.csv", index=False)
     assert run("predict", "in.csv", "--out", "out.csv", "--by", "members") == 0
     assert pd.read_csv("out.csv").loc[0, ["members_id", "members"]].tolist() == ["north", 89]
+
+
+@pytest.mark.parametrize(
+    ("options", "risk", "places"),
+    [(["8%"], "p_ge_30", 7), (["12", "--invite-by", "p_ge_5"], "p_ge_5", 12)],
+)
+def test_the_highest_risks_of_all_chunks_are_invited(options, risk, places, source):
+    assert run("predict", "in.csv", "--out", "out.csv", "--invite", *options, *source) == 0
+    found = pd.read_csv("out.csv")
+    assert found["invite"].dtype == bool
+    assert set(found.index[found["invite"]]) == set(found[risk].nlargest(places).index)
+
+
+def test_a_team_column_that_is_read_is_not_called_unused(table, model, tmp_path_factory, capsys):
+    sharing = replace(model, sharing=Sharing(team_column="team"))
+    Registry().register(sharing, name="teams")
+    table.assign(team=["a", "b"] * 45, site="x").to_csv("in.csv", index=False)
+    with worker(sharing, tmp_path_factory.mktemp("server")) as server:
+        for source in ["--model", "models:/teams/1"], ["--server", server.address]:
+            assert run("predict", "in.csv", "--by", "site", "--out", "out.csv", *source) == 0
+            assert "not used: absence_days\n" in capsys.readouterr().err
+
+
+def test_the_table_beside_the_employers_page_has_the_same_pooled_units(table, capsys):
+    table.assign(unit=["mill"] * 60 + ["shop"] * 27 + ["board"] * 3).to_csv("in.csv", index=False)
+    options = ["--by", "unit", "--cost-per-day", "250", "--out", "out.csv"]
+    assert run("predict", "in.csv", *options, "--report", "page") == 0
+    found = pd.read_csv("out.csv")
+    assert found["unit"].tolist() == ["mill", "shop and smaller units"]
+    assert found["members"].tolist() == [59, 30]
+    page = Path("page/units.html").read_text(encoding="utf-8")
+    assert "unusable answer: 1 of 90" in page and "sex: not one of its levels" in page
+    assert MARKER not in page and "--working-days" in capsys.readouterr().err
+    assert run("predict", "in.csv", *options) == 0
+    assert pd.read_csv("out.csv")["mean_cost"][0] == pytest.approx(250 * found["mean_days"][0])
+
+
+def test_the_nurses_page_is_private_and_the_only_thing_written(table, tmp_path, capsys):
+    assert run("explain", "in.csv", "--person", "0042", "--out", "page.html") == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "page.html"}
+    assert Path("page.html").stat().st_mode & 0o077 == 0
+    assert "Person 0042" in Path("page.html").read_text(encoding="utf-8")
+    for person, out, cause in [
+        ("0005", "other.html", "row 7, sex: not one of"),
+        ("4242", "other.html", "no row has this person's id"),
+        ("0042", "in.csv", "must end in .html"),
+    ]:
+        assert run("explain", "in.csv", "--person", person, "--out", out) == 1
+        said = "".join(capsys.readouterr())
+        assert cause in said and person not in said and MARKER not in said
+    assert not Path("other.html").exists()

@@ -72,11 +72,12 @@ def test_every_call_agrees_with_the_prepared_table(
     monkeypatch.setattr(arrow, "_CHUNK_BYTES", 10_000)
     pd.testing.assert_frame_equal(client.predict(bare, spells=known.spells), expected, rtol=1e-12)
 
-    people = bare.set_index("employee_id").head(40)
+    people = bare.set_index("employee_id").head(100)
+    assert (people["work_share"] < 1).sum() >= 10  # with fewer, all count at the average share
     spells = known.spells.set_index("employee_id")
     records = [{**row, "spells": spells[spells.index == who]} for who, row in people.iterrows()]
     streamed = [reply.forecast.mean_days for reply in client.stream(records)]
-    assert streamed == pytest.approx(expected["mean_days"][:40].tolist(), rel=1e-12)
+    assert streamed == pytest.approx(expected["mean_days"][:100].tolist(), rel=1e-12)
     request = pb.ForecastGroupRequest(records=map(make_record, records))
     in_full_time = running.stub.ForecastGroup(request).mean_full_time_days
     assert in_full_time == pytest.approx(np.dot(streamed, people["work_share"]))

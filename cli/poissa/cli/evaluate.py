@@ -12,6 +12,7 @@ from rich.table import Table
 
 from poissa.cli.console import AsJson, print_json, results, say, say_how_read, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
+from poissa.cli.invitation_options import Invite, InviteBy
 from poissa.errors import InputError
 from poissa.registry import DEFAULT_URI, ModelVersion, Registry
 
@@ -37,6 +38,8 @@ def evaluate(
     thresholds: Annotated[
         str | None, typer.Option(metavar="DAYS,DAYS", help="By default any,10,30.")
     ] = None,
+    invite: Invite = None,
+    invite_by: InviteBy = None,
     id_column: Annotated[
         str | None,
         typer.Option("--id", metavar="COL", help="Each row's person, if not as in training."),
@@ -69,7 +72,14 @@ def evaluate(
     frame = read_table(data, text_columns=list(ids), options=options)
     say_how_read(frame)
     found = evaluation.evaluate(
-        judged, frame, against=rival, by=by or None, thresholds=days, id_column=id_column
+        judged,
+        frame,
+        against=rival,
+        by=by or None,
+        thresholds=days,
+        id_column=id_column,
+        invite=invite,
+        invite_by=invite_by,
     )
     names = str(version), str(rival_version or "")
     page = write_evaluation(found, out, *names) if out else None

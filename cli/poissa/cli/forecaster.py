@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from poissa.client import Client, GroupForecast
+    from poissa.model import Model
     from poissa.model.team import TeamForecast
 
 
@@ -25,6 +26,10 @@ class Forecaster:
     subject: str = ""  # what a model of a register forecasts, in words
     exposure: str = ""
     full_year: int = 0  # of exposure, if that is known
+    max_days: int = 0
+    team_column: str = ""  # read for a group's total, though it may be no predictor
+    gain: tuple[float, float] | None = None  # in validation over the baseline, and its error
+    model: "Model | None" = None  # if it is in this process
 
     def check_version(self, number: int | None) -> None:
         if number not in (None, self.version.version):
@@ -49,6 +54,10 @@ def local_forecaster(uri: str) -> Forecaster:
         str(rules) if rules else "",
         exposure.name if exposure else "",
         rules.full_year if rules else 0,
+        model.questionnaire.response.max_days,
+        model.sharing.team_column,
+        (model.validation.gain, model.validation.gain_se) if model.validation else None,
+        model,
     )
 
 
@@ -56,7 +65,7 @@ def remote_forecaster(client: "Client") -> Forecaster:
     from poissa.client import SmallGroupError
 
     served = client.get_model()
-    asked, rules = served.questionnaire, served.questionnaire.register
+    asked, rules, score = served.questionnaire, served.questionnaire.register, served.validation
     inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
     return Forecaster(
         ModelVersion(served.model_name, served.model_version),
@@ -68,4 +77,9 @@ def remote_forecaster(client: "Client") -> Forecaster:
         rules.outcome and f"{rules.outcome}, in {rules.horizon}; learned from {rules.period}",
         asked.exposure,
         rules.full_year_days,
+        asked.max_days,
+        asked.team_column,
+        (score.cv_mlpd - score.baseline_mlpd, score.gain_se)
+        if served.HasField("validation")
+        else None,
     )

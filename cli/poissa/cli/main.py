@@ -17,6 +17,7 @@ from poissa.cli.cluster import cluster
 from poissa.cli.console import say
 from poissa.cli.demo import demo
 from poissa.cli.evaluate import evaluate
+from poissa.cli.explain import explain
 from poissa.cli.glm import glm
 from poissa.cli.init import init
 from poissa.cli.predict import predict
@@ -37,6 +38,7 @@ COMMANDS = (
     cluster,
     evaluate,
     predict,
+    explain,
     serve,
     models,
     promote,

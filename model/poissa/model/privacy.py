@@ -37,6 +37,11 @@ def enough_people(people: Array) -> bool:
     return bool(enough(count_people(people)))
 
 
+def none_or_enough(people: Array) -> bool:
+    """Whether a subtraction that leaves these rows singles no one out."""
+    return not len(people) or enough_people(people)
+
+
 def enough_on_both_sides(marked: Array, people: Array) -> bool:
     """Whether the share of marked rows may be shown: it also gives the share of the others."""
     return enough_people(people[marked]) and enough_people(people[~marked])

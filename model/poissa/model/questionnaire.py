@@ -1,6 +1,7 @@
 """The schema: which questions a model asks and which answers each one takes."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from poissa.model.history.features import OPEN
+from poissa.model.history.features import HISTORY_LABELS, OPEN, PREVIOUS
 from poissa.model.history.rules import RegisterRules
 from poissa.model.stored import stored
 from poissa.text import BLANKS, fold
@@ -68,6 +69,7 @@ class Question:
     # The learned sign of its numbers. One of another sign is impossible, and counts as missing.
     sign: Literal["any", "not negative", "positive"] = "any"
     tick_box: bool = False  # exports leave an unticked box blank, so no answer is the first level
+    label: str = ""  # its wording, for pages
 
     @property
     def reference_answer(self) -> float | str:
@@ -150,6 +152,17 @@ class Questionnaire:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(question.name for question in self.questions)
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """What pages call each question: its label, with its name if others share the label."""
+        known = HISTORY_LABELS if self.register else {PREVIOUS: HISTORY_LABELS[PREVIOUS]}
+        labels = {q.name: q.label or known.get(q.name, q.name) for q in self.questions}
+        uses = Counter(labels.values())
+        return {
+            name: f"{label} ({name})" if uses[label] > 1 else label
+            for name, label in labels.items()
+        }
 
     @cached_property
     def inputs(self) -> tuple[Question, ...]:

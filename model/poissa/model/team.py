@@ -63,14 +63,14 @@ class Team:
     """A team's forecast, built a slice of members at a time so that a server can stop between."""
 
     def __init__(self, model: "Model", answers: Answers, request: Request) -> None:
-        # A blank record's forecast is a known constant, so it hides no one.
-        if not enough(np.count_nonzero(answers.accepted & ~_is_blank(answers))):
+        if not enough(np.count_nonzero(is_informative(answers))):
             raise SmallTeamError(f"a group needs at least {MIN_PEOPLE} people with usable answers")
         self._model, self._answers, self._request = model, answers, request
         units = Units.of(model, answers)
         self._sums = [IndependentSum.of_nobody() for _ in model.components]
         self._shared = [SharedVariance(component, units) for component in model.components]
         self._most_days, self._full_time_days = 0, 0.0
+        self._shares = _safe_shares(answers)
         self._expected = np.zeros(2 + len(request.thresholds))  # days, any absence, thresholds
 
     def slices(self) -> Iterator[tuple[slice, Forecasts]]:
@@ -82,8 +82,8 @@ class Team:
                 forecasts.record(rows, self._add(part.start + rows, batch))
             figures = np.column_stack([forecasts.mean_days, forecasts.p_any, forecasts.p_at_least])
             self._expected += figures[forecasts.answers.accepted].sum(axis=0)
-            if (shares := forecasts.answers.work_share) is not None:
-                accepted = forecasts.answers.accepted
+            if self._shares is not None:
+                accepted, shares = forecasts.answers.accepted, self._shares[part]
                 self._full_time_days += float(shares[accepted] @ forecasts.mean_days[accepted])
             yield part, forecasts
 
@@ -129,6 +129,27 @@ class Team:
         return sd, days.astype(float).tolist()
 
 
+def _safe_shares(answers: Answers) -> Array | None:
+    """The work shares or, if only a few people's differ from the commonest, their average for all.
+
+    Otherwise the days less the full-time days would be those few people's.
+    """
+    if (shares := answers.work_share) is None:
+        return None
+    given = shares[answers.accepted]
+    distinct, counts = np.unique(given, return_counts=True)
+    unusual = shares != distinct[counts.argmax()]
+    if enough(np.count_nonzero(unusual & is_informative(answers))):
+        return shares
+    weights = None if answers.exposure is None else answers.exposure[answers.accepted]
+    return np.full(len(shares), np.average(given, weights=weights))
+
+
+def is_informative(answers: Answers) -> Array:
+    """(n,) the accepted records that are not blank. A blank one's forecast hides no one."""
+    return np.asarray(answers.accepted & ~_is_blank(answers))
+
+
 def _is_blank(answers: Answers) -> Array:
     """(n,) whether a record answers none of the questions, if there are any."""
     return np.asarray(np.isnan(answers.codes).all(axis=1) & (answers.codes.shape[1] > 0))
@@ -136,5 +157,5 @@ def _is_blank(answers: Answers) -> Array:
 
 def count_different(answers: Answers) -> int:
     """The different sets of answers among the accepted records that are not blank."""
-    codes = answers.codes[answers.accepted & ~_is_blank(answers)] + 0.0  # -0.0 becomes 0.0
+    codes = answers.codes[is_informative(answers)] + 0.0  # -0.0 becomes 0.0
     return len({row.tobytes() for row in np.where(np.isnan(codes), np.inf, codes)})

@@ -278,7 +278,7 @@ class GetModelResponse(_message.Message):
     def __init__(self, model_name: _Optional[str] = ..., model_version: _Optional[int] = ..., method: _Optional[str] = ..., questionnaire: _Optional[_Union[Questionnaire, _Mapping]] = ..., validation: _Optional[_Union[Validation, _Mapping]] = ..., comparisons: _Optional[_Iterable[_Union[Comparison, _Mapping]]] = ..., effects_note: _Optional[str] = ...) -> None: ...
 
 class Questionnaire(_message.Message):
-    __slots__ = ("questions", "response", "max_days", "any_absence_only", "exposure", "id_column", "unused", "register")
+    __slots__ = ("questions", "response", "max_days", "any_absence_only", "exposure", "id_column", "unused", "register", "team_column")
     QUESTIONS_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
     MAX_DAYS_FIELD_NUMBER: _ClassVar[int]
@@ -287,6 +287,7 @@ class Questionnaire(_message.Message):
     ID_COLUMN_FIELD_NUMBER: _ClassVar[int]
     UNUSED_FIELD_NUMBER: _ClassVar[int]
     REGISTER_FIELD_NUMBER: _ClassVar[int]
+    TEAM_COLUMN_FIELD_NUMBER: _ClassVar[int]
     questions: _containers.RepeatedCompositeFieldContainer[Question]
     response: str
     max_days: int
@@ -295,7 +296,8 @@ class Questionnaire(_message.Message):
     id_column: str
     unused: _containers.RepeatedScalarFieldContainer[str]
     register: Register
-    def __init__(self, questions: _Optional[_Iterable[_Union[Question, _Mapping]]] = ..., response: _Optional[str] = ..., max_days: _Optional[int] = ..., any_absence_only: _Optional[bool] = ..., exposure: _Optional[str] = ..., id_column: _Optional[str] = ..., unused: _Optional[_Iterable[str]] = ..., register: _Optional[_Union[Register, _Mapping]] = ...) -> None: ...
+    team_column: str
+    def __init__(self, questions: _Optional[_Iterable[_Union[Question, _Mapping]]] = ..., response: _Optional[str] = ..., max_days: _Optional[int] = ..., any_absence_only: _Optional[bool] = ..., exposure: _Optional[str] = ..., id_column: _Optional[str] = ..., unused: _Optional[_Iterable[str]] = ..., register: _Optional[_Union[Register, _Mapping]] = ..., team_column: _Optional[str] = ...) -> None: ...
 
 class Register(_message.Message):
     __slots__ = ("outcome", "horizon", "period", "start", "sickness_types", "history_questions", "full_year_days")

@@ -26,6 +26,7 @@ def describe(served: Served) -> pb.GetModelResponse:
             id_column=questionnaire.id_column,
             unused=questionnaire.unused,
             register=_register(questionnaire),
+            team_column=model.sharing.team_column,
         ),
         validation=_copied(model.validation, pb.Validation) if model.validation else None,
         comparisons=[_copied(comparison, pb.Comparison) for comparison in model.comparisons],

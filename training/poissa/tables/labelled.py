@@ -62,7 +62,8 @@ def open_labelled(path: Path, options: ReadOptions) -> Source:
             if len(frame) < size or offset + size == metadata.number_rows:
                 return
 
-    return Source(names, blocks(), orders=orders, notes=notes)
+    wording = {name: text for name, text in metadata.column_names_to_labels.items() if text}
+    return Source(names, blocks(), orders=orders, notes=notes, labels=wording)
 
 
 def _are_categories(codes: list[float], measure: str | None) -> bool:

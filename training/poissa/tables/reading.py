@@ -32,6 +32,7 @@ def read_table(
 
     The index, named "row", holds the row numbers that the user sees in the file.
     `attrs["notes"]` says what was taken for granted, such as an encoding other than UTF-8.
+    `attrs["labels"]` holds any variable labels of an SPSS or Stata file.
     """
     (frame,) = _read(Path(path), None, text_columns, options)
     pa.default_memory_pool().release_unused()
@@ -71,6 +72,8 @@ def _read(
         for table in _regroup(chain([first], source.blocks), rows):
             if len(frame := cleaner.clean(table)):
                 frame.attrs["notes"] = tuple(f"{path}: {note}." for note in source.notes)
+                if source.labels:
+                    frame.attrs["labels"] = source.labels
                 # Held back one turn, so that the file's last row is checked before use.
                 if last is not None:
                     sums = sums.add(last.sum(numeric_only=True), fill_value=0)

@@ -41,6 +41,7 @@ class Source:
     separator: str | None = None  # None in formats that store numbers as numbers
     orders: dict[str, list[str]] = field(default_factory=dict)  # the levels of ordinal columns
     notes: list[str] = field(default_factory=list)  # what was taken for granted, for the user
+    labels: dict[str, str] = field(default_factory=dict)  # the wording of questions, by name
 
 
 def make_block(rows: Iterable[int], columns: Iterable[pa.Array]) -> pa.Table:

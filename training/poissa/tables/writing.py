@@ -138,13 +138,20 @@ class TableWriter:
 
 @contextmanager
 def _drafted(path: Path) -> Sink:
+    with private_file(path) as file:
+        yield from _SINKS[path.suffix.lower()](file)
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file for its owner alone, which appears at `path` when the block ends without error."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError("is a folder" if path.is_dir() else "the folder does not exist")
     # mkstemp makes the file readable by its owner alone.
     handle, name = tempfile.mkstemp(".part", ".poissa-", path.parent)
     try:
         with os.fdopen(handle, "wb") as file:
-            yield from _SINKS[path.suffix.lower()](file)
+            yield file
             file.flush()
             os.fsync(handle)
         Path(name).replace(path)

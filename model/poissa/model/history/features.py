@@ -34,6 +34,18 @@ _GENERAL = (
     OPEN,
 )
 HISTORY_COLUMNS = (*_GENERAL, *(f"day_rate_{name}" for name in CHAPTERS))
+HISTORY_LABELS = {
+    PREVIOUS: "Days absent last year",
+    OBSERVED: "Years of history",
+    "spell_rate_1y": "Spells a year, recently",
+    "spell_rate_3y": "Spells a year, long term",
+    "day_rate_1y": "Days absent a year, recently",
+    "day_rate_3y": "Days absent a year, long term",
+    "longest_spell_days": "Longest spell, in days",
+    "days_since_spell": "Days since the last spell",
+    "open_spell_days": "Days of a spell still open",
+    **{f"day_rate_{name}": f"Days a year, {name}" for name in CHAPTERS},
+}
 
 
 def history_columns(rules: RegisterRules) -> tuple[str, ...]:

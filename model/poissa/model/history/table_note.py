@@ -6,7 +6,7 @@ Plain ASCII in the cells survives all that, and a checksum shows when it has bee
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -17,7 +17,7 @@ from poissa.errors import InputError
 from poissa.model.history.rules import RegisterRules
 
 NOTE_COLUMN = "poissa_rules"
-_ORDER = "order:"
+_ORDER, _LABEL = "order:", "label:"
 # A long table has the whole note in every so many rows, and its checksum in the others.
 _NOTE_BYTES, _WIDEST_STEP = 4_000_000, 101
 _MAX_CELL = 32_767  # characters, in Excel
@@ -29,15 +29,19 @@ class TableNote:
     rules: RegisterRules
     id_column: str
     orders: Mapping[str, tuple[str, ...]]  # the levels of ordinal answers, lowest first
+    labels: Mapping[str, str] = field(default_factory=dict)  # the wording of questions
 
     def cells(self, rows: int) -> "pd.Categorical[str]":
         changed = {
-            field.name: value
-            for field in fields(self.rules)
-            if (value := getattr(self.rules, field.name)) != field.default
+            each.name: value
+            for each in fields(self.rules)
+            if (value := getattr(self.rules, each.name)) != each.default
         }
         orders = {_ORDER + name: levels for name, levels in self.orders.items()}
         text = urlencode({**changed, "id": self.id_column, **orders}, doseq=True)
+        labels = urlencode({_LABEL + name: label for name, label in self.labels.items()})
+        if labels and len(text + labels) < _MAX_CELL - 100:  # no forecast depends on them
+            text += f"&{labels}"
         checksum = _checksum(text)
         if len(text) + len(checksum) >= _MAX_CELL:
             raise InputError(
@@ -83,12 +87,13 @@ def _parse(cell: str) -> TableNote:
         found[key] = (*found.get(key, ()), value)
     settings: dict[str, Any] = {}
     try:
-        for field in fields(RegisterRules):
-            if values := found.get(field.name):
-                kind: Any = type(field.default) if isinstance(field.default, int) else str
-                settings[field.name] = values if field.default == () else kind(values[0])
+        for each in fields(RegisterRules):
+            if values := found.get(each.name):
+                kind: Any = type(each.default) if isinstance(each.default, int) else str
+                settings[each.name] = values if each.default == () else kind(values[0])
         orders = {k.removeprefix(_ORDER): v for k, v in found.items() if k.startswith(_ORDER)}
-        return TableNote(RegisterRules(**settings), found["id"][0], orders)
+        labels = {k.removeprefix(_LABEL): v[0] for k, v in found.items() if k.startswith(_LABEL)}
+        return TableNote(RegisterRules(**settings), found["id"][0], orders, labels)
     except (KeyError, TypeError, ValueError):
         raise _damaged() from None
 

@@ -43,6 +43,13 @@ def stated_orders(columns: dict[str, pd.Series]) -> dict[str, tuple[str, ...]]:
     }
 
 
+def stated_labels(inputs: Inputs, columns: dict[str, pd.Series]) -> dict[str, str]:
+    """Likewise the variable labels of an SPSS or Stata file."""
+    tables = filter(None, (inputs.answers, inputs.roster))
+    labels = (pair for table in tables for pair in table.frame.attrs.get("labels", {}).items())
+    return {name: label for name, label in labels if name in columns}
+
+
 def _questions(answers: Fields, holds_employment: bool) -> list[str]:
     """Dates are no predictors, and the end of employment is not known in time."""
     if not holds_employment:  # the names that the user gave belong to the other table

@@ -32,7 +32,11 @@ from poissa.model.history.timeline import (
 from poissa.reprs import brief_repr
 from poissa.training.absence_register import baselines, coverage
 from poissa.training.absence_register.baselines import Baselines
-from poissa.training.absence_register.carried_columns import carried_columns, stated_orders
+from poissa.training.absence_register.carried_columns import (
+    carried_columns,
+    stated_labels,
+    stated_orders,
+)
 from poissa.training.absence_register.coverage import Coverage
 from poissa.training.absence_register.fields import Fields
 from poissa.training.absence_register.holiday_list import read_holidays
@@ -274,7 +278,9 @@ def _table(
         columns["employment_end"] = _dates(rows.stop - 1).where(ends_early)
     else:
         columns[YEAR] = (DAY_ZERO + rows.day).astype("M8[Y]").astype(np.int64) + 1970
-    note = TableNote(counting, inputs.id_column, stated_orders(carried))
+    note = TableNote(
+        counting, inputs.id_column, stated_orders(carried), stated_labels(inputs, carried)
+    )
     columns[NOTE_COLUMN] = note.cells(len(rows.day))
     table = pd.DataFrame(columns, copy=False)
     if inputs.answers and not rules.of_workforce:

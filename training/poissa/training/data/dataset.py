@@ -29,10 +29,10 @@ from poissa.model.questionnaire import (
 )
 from poissa.model.response_kinds import DAYS, ResponseKind
 from poissa.reprs import brief_repr
-from poissa.text import fold, heading
+from poissa.text import fold, heading, tidy
 from poissa.training.data.dependence import Dependence
 from poissa.training.data.identifiers import find_person_id, identifying_reason, number_people
-from poissa.training.data.prepared import register_rules
+from poissa.training.data.prepared import column_labels, register_rules
 from poissa.training.data.questions import Unsuitable, infer_question, missing_codes, with_summaries
 from poissa.training.data.sentinels import find_sentinels, learn_sign
 from poissa.training.study import Study
@@ -178,7 +178,7 @@ def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) ->
     declared = {
         name: own
         for name, column in study.columns.items()
-        if (own := column.model_fields_set - ({"type"} if column.type == "numeric" else set()))
+        if (own := column.model_fields_set - {"label", "type" * (column.type == "numeric")})
     }
     taken = {*roles, *map(fold, (*declared, *(study.predictors or ())))}
     for item in items:
@@ -214,6 +214,7 @@ def _read_predictors(
     schema: Questionnaire, frame: pd.DataFrame, people: Array, study: Study, notes: list[str]
 ) -> tuple[Questionnaire, Answers]:
     names = predictor_names(frame, study, schema.id_column)
+    labels = column_labels(frame)
     questions: list[Question] = []
     codes = np.empty((len(names), len(frame)))
     flags = np.empty(codes.shape, dtype=np.int8)
@@ -224,7 +225,9 @@ def _read_predictors(
             notes.append(f"Left out {name}: {reason}.")
             continue
         codes[len(questions)], flags[len(questions)] = own.codes[:, 0], own.flags[:, 0]
-        questions.append(question)
+        questions.append(
+            replace(question, label=tidy(study.column(name).label or labels.get(name, "")))
+        )
     if sum(len(q.levels) if q.kind == "categorical" else 1 for q in questions) > MAX_INPUTS:
         raise InputError(f"the predictors and their levels are more than {MAX_INPUTS}; use fewer")
     schema = replace(schema, questions=tuple(questions))
@@ -244,7 +247,7 @@ def read_predictor(
 ) -> tuple[Question, Answers]:
     """One predictor's question and answers, or Unsuitable. Adds to `notes` what it changed."""
     declared, frame = study.column(name), own_columns(frame, name, study)
-    asked_for = study.predictors is not None or declared.model_fields_set - {"group"}
+    asked_for = study.predictors is not None or declared.model_fields_set - {"group", "label"}
     if not asked_for:
         headcount, id_known = int(people.max()) + 1, schema.id_column is not None
         if reason := identifying_reason(name, frame.iloc[:, 0], headcount, id_known=id_known):

@@ -105,6 +105,12 @@ def register_rules(
     return replace(note.rules, years=tuple(map(int, span)))
 
 
+def column_labels(frame: pd.DataFrame) -> dict[str, str]:
+    """The wording of questions, from an SPSS or Stata file or from the one behind `prepare`."""
+    note = _note(frame)
+    return {**(note.labels if note else {}), **frame.attrs.get("labels", {})}
+
+
 def _note(frame: pd.DataFrame) -> TableNote | None:
     return read_note(find_column(frame, NOTE_COLUMN))
 

@@ -2,17 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from poissa.invitations import Capacity, Risk
 from poissa.model.arrays import Array
-from poissa.model.privacy import enough_on_both_sides, enough_people, isolate_few, safe_edges
+from poissa.model.history.features import PREVIOUS
+from poissa.model.history.rules import WORK_SHARE
+from poissa.model.privacy import enough_on_both_sides, isolate_few, none_or_enough, safe_edges
+from poissa.model.questionnaire import Question
+from poissa.text import fold
 from poissa.training.evaluation.bins import bin_of
 from poissa.training.evaluation.events import CUTOFFS
 from poissa.training.evaluation.figures import Figures, figures_of
-from poissa.training.evaluation.groups import Subgroups, group_answers, usual_columns
+from poissa.training.evaluation.groups import (
+    Subgroups,
+    contract_columns,
+    group_answers,
+    hidden_groups,
+    usual_columns,
+)
+from poissa.training.evaluation.invitations import (
+    USUAL_CAPACITY,
+    InvitationPlan,
+    Invitations,
+    Ranking,
+    judge_invitations,
+)
 from poissa.training.evaluation.ratios import Ratio, RatioJudge
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
 from poissa.training.selection.choice import HeldOut
@@ -61,6 +79,7 @@ class Evidence:
     breakdowns: tuple[Breakdown, ...]
     last_day: int  # more days count as this many; 1 when only any absence is forecast
     misses: tuple[Miss, ...]  # the whole table's, and then the groups' from the largest miss
+    invitations: Invitations | None = None
 
 
 def gather_evidence(
@@ -69,8 +88,12 @@ def gather_evidence(
     thresholds: Sequence[int],
     groupings: Sequence[Subgroups],
     seed: int,
+    plan: InvitationPlan | None = None,
 ) -> Evidence:
     cutoffs = _safe_cutoffs(dict.fromkeys(thresholds, CUTOFFS), rows)
+    invited = None if plan is None else plan.ranking(plan.risks).invited
+    if invited is not None:
+        cutoffs = _cutoffs_apart(cutoffs, invited, rows)
     reasons, shown = [], list[Subgroups]()
     for grouping in groupings:
         reasons.append(_reason_to_hide(grouping, shown, rows.people))
@@ -87,7 +110,15 @@ def gather_evidence(
     rare = [days for days in thresholds if not enough_on_both_sides(rows.y >= days, rows.people)]
     overall = figures_of(rows, cutoffs, rare, judge, seed)
     histogram = _histogram(rows, expected, thresholds)
-    return Evidence(overall, histogram, breakdowns, last_day, _misses(overall, breakdowns))
+    invitations = None
+    if plan and invited is not None:
+        overall = _top_shares_apart(overall, invited, rows)
+        for grouping in plan.groupings:
+            if not _reason_to_hide(grouping, shown, rows.people):
+                shown.append(grouping)
+        invitations = judge_invitations(plan, rows, thresholds, last_day > 1, shown, seed)
+    misses = _misses(overall, breakdowns)
+    return Evidence(overall, histogram, breakdowns, last_day, misses, invitations)
 
 
 def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
@@ -104,12 +135,23 @@ def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
         RowScores(np.hstack([scores.table for scores, _ in plain])),
         seed,
     )
-    groupings = []
-    for position in map(questionnaire.names.index, usual_columns(questionnaire.names)):
-        codes = np.concatenate([piece.data.answers.codes[:, position] for piece in pieces])
-        groupings.append(group_answers(questionnaire.questions[position], codes, rows.people))
+    names = questionnaire.names
+    codes = dict(zip(names, np.vstack([p.data.answers.codes for p in pieces]).T, strict=True))
+
+    def grouped(columns: Sequence[str]) -> list[Subgroups]:
+        questions = (questionnaire.questions[names.index(name)] for name in columns)
+        return [group_answers(each, codes[each.name], rows.people) for each in questions]
+
+    contracts = grouped(contract_columns(names))
+    shares = [p.data.answers.work_share for p in pieces if p.data.answers.work_share is not None]
+    if shares and WORK_SHARE not in names:
+        question = Question(WORK_SHARE, "numeric")
+        contracts.append(group_answers(question, np.concatenate(shares), rows.people))
+    previous = next((codes[name] for name in names if fold(name) == PREVIOUS), None)
+    risk, risks = Risk(thresholds[-1]), rows.model.chances[-1]
+    plan = InvitationPlan(USUAL_CAPACITY, risk, risks, previous, 0 * rows.y, contracts)
     expected = np.sum([counts for _, counts in scored], axis=0)
-    return gather_evidence(rows, expected, thresholds, groupings, seed)
+    return gather_evidence(rows, expected, thresholds, grouped(usual_columns(names)), seed, plan)
 
 
 def _breakdown(
@@ -119,26 +161,12 @@ def _breakdown(
     # The same cutoffs for every group, or the total less the others would give a hidden one.
     for part in parts:
         cutoffs = _safe_cutoffs(cutoffs, part)
-    hidden = {days: _hidden_groups(rows.y >= days, rows.people, grouping) for days in cutoffs}
+    hidden = {days: hidden_groups(rows.y >= days, rows.people, grouping) for days in cutoffs}
     figures = (
         figures_of(part, cutoffs, [days for days in cutoffs if hidden[days][index]], judge, seed)
         for index, part in enumerate(parts)
     )
     return Breakdown(grouping.column, tuple(map(Group, grouping.names, figures)))
-
-
-def _hidden_groups(happened: Array, people: Array, grouping: Subgroups) -> Array:
-    """The groups with too few people on either side of an event.
-
-    One more joins them if the total less the groups shown would be a count of 1 to 9 people.
-    """
-    members = grouping.members()
-    hidden = np.array([not enough_on_both_sides(happened[rows], people[rows]) for rows in members])
-    rest = hidden[grouping.of_row]
-    sides = people[rest & happened], people[rest & ~happened]
-    if any(len(side) and not enough_people(side) for side in sides):
-        hidden[np.where(hidden, np.inf, np.bincount(grouping.of_row, happened)).argmin()] = True
-    return hidden
 
 
 def _misses(overall: Figures, breakdowns: Sequence[Breakdown]) -> tuple[Miss, ...]:
@@ -173,6 +201,26 @@ def _safe_cutoffs(cutoffs: dict[int, Array], rows: ScoredRows) -> dict[int, Arra
         days: safe_edges(candidates, chance, rows.people, keep_empty=True)
         for (days, candidates), chance in zip(cutoffs.items(), rows.model.chances, strict=True)
     }
+
+
+def _cutoffs_apart(cutoffs: dict[int, Array], invited: Array, rows: ScoredRows) -> dict[int, Array]:
+    """Less those whose flagged rows differ from the invited by only a few people."""
+    return {
+        days: np.array(
+            [c for c in candidates if none_or_enough(rows.people[(chance >= c) != invited])]
+        )
+        for (days, candidates), chance in zip(cutoffs.items(), rows.model.chances, strict=True)
+    }
+
+
+def _top_shares_apart(figures: Figures, invited: Array, rows: ScoredRows) -> Figures:
+    """Likewise hides the days of a top share that is nearly the same people as the invited."""
+    shares = []
+    for share in figures.top_shares:
+        top = Ranking(rows.model.mean_days, 0 * rows.y, Capacity(100 * share.top, True)).invited
+        apart = none_or_enough(rows.people[top != invited])
+        shares.append(share if apart else replace(share, days=math.nan))
+    return replace(figures, top_shares=tuple(shares))
 
 
 def _histogram(rows: ScoredRows, expected: Array, thresholds: Sequence[int]) -> tuple[DayBin, ...]:

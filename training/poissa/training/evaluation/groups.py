@@ -14,18 +14,23 @@ from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
 from poissa.model.privacy import (
     coarsen,
+    enough_on_both_sides,
+    none_or_enough,
     pool_classes,
     safe_edges,
 )
 from poissa.model.questionnaire import OTHER, Question
 from poissa.reprs import brief_repr
-from poissa.text import fold
+from poissa.text import fold, words
 from poissa.training.data.levels import count_answers
 from poissa.training.evaluation.bins import band_names, bin_of
 from poissa.training.study.schema import MAX_LEVELS
 
 _SEX = re.compile("sex|gender|sukupuoli")
 _AGE = re.compile(r"(age|ikä)[ _]?(years|band|group|ryhmä)?")
+_CONTRACT = re.compile(
+    "contract( type)?|employment (type|contract)|(part|full) time|work share|työsuhde|sopimus"
+)
 _AGE_EDGES = np.array([30.0, 40, 50, 60])
 _REST = "smaller groups"
 _FEW_NUMBERS = 7  # a rating scale keeps its steps
@@ -47,6 +52,25 @@ def usual_columns(names: Sequence[str]) -> list[str]:
     """The columns that look like sex and age."""
     found = ([name for name in names if kind.fullmatch(fold(name))] for kind in (_SEX, _AGE))
     return [matches[0] for matches in found if matches]
+
+
+def contract_columns(names: Sequence[str]) -> list[str]:
+    """The columns that look like the kind of contract, or the share of full time."""
+    return [name for name in names if _CONTRACT.fullmatch(words(name))]
+
+
+def hidden_groups(happened: Array, people: Array, grouping: Subgroups) -> Array:
+    """The groups with too few people on either side of an event.
+
+    One more joins them if the total less the groups shown would be a count of 1 to 9 people.
+    """
+    members = grouping.members()
+    hidden = np.array([not enough_on_both_sides(happened[rows], people[rows]) for rows in members])
+    rest = hidden[grouping.of_row]
+    sides = people[rest & happened], people[rest & ~happened]
+    if not all(map(none_or_enough, sides)):
+        hidden[np.where(hidden, np.inf, np.bincount(grouping.of_row, happened)).argmin()] = True
+    return hidden
 
 
 def group_column(column: pd.Series, people: Array) -> Subgroups:

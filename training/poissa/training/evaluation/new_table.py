@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from poissa.errors import InputError, require_frame
+from poissa.invitations import Capacity, Risk
 from poissa.model import Model
-from poissa.model.answers import Answers, find_column
+from poissa.model.answers import Answers, find_column, recode_column
 from poissa.model.arrays import Array
+from poissa.model.history.features import PREVIOUS
 from poissa.model.model import require_model
 from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, enough_people
+from poissa.model.questionnaire import Question
 from poissa.model.summary import is_clear_gain
 from poissa.reprs import brief_repr
 from poissa.text import fold
@@ -21,7 +24,14 @@ from poissa.training.analysis.sharing import number_labels, period_column
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
-from poissa.training.evaluation.groups import Subgroups, group_answers, group_column, usual_columns
+from poissa.training.evaluation.groups import (
+    Subgroups,
+    contract_columns,
+    group_answers,
+    group_column,
+    usual_columns,
+)
+from poissa.training.evaluation.invitations import InvitationPlan
 from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
 from poissa.training.evaluation.totals import BackTest, back_test
 from poissa.training.selection.paired import Difference, PairedComparer
@@ -51,6 +61,7 @@ class Evaluation:
     totals: tuple[BackTest, ...]  # for each column of `by`
     training_table: bool  # whether the model was trained on just these rows
     learned: bool | None  # from the answers, by its validation or this table; None if unknown
+    outcome: str  # what a model of a register forecasts, in words
     baseline_is_best: bool  # of the models without predictors; release 0.1.0 stored a simpler one
 
 
@@ -62,6 +73,8 @@ def evaluate(
     by: Sequence[str] | None = None,
     thresholds: Sequence[int] | None = None,
     id_column: str | None = None,
+    invite: str | int | None = None,
+    invite_by: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
     """Score a model on rows that it was not trained on.
@@ -74,6 +87,8 @@ def evaluate(
             the figures are broken down by any that hold sex or age.
         thresholds: For each k, judge the forecasts of k days or more.
         id_column: The column that names the person. By default, the model's.
+        invite: A percentage such as "8%", or a count: judge inviting that many, in each year.
+        invite_by: The forecast column that ranks people. By default `p_ge_30`.
         seed: Seeds the bootstrap and the randomised interval checks.
 
     Example:
@@ -88,6 +103,12 @@ def evaluate(
     models = [model, against] if against else [model]
     last_day = min(each.questionnaire.response.max_days for each in models)
     thresholds = _checked_thresholds(thresholds, last_day)
+    capacity, risk = (
+        None if invite is None else Capacity.parse(invite),
+        Risk.parse(invite_by, last_day),
+    )
+    if invite_by and not capacity:
+        raise InputError("invite by: also say how many to invite, such as --invite 8%")
     columns = _group_columns(frame, by)
     notes: list[str] = []
     people = _people(frame, models, id_column, notes)
@@ -129,7 +150,23 @@ def evaluate(
     if against:
         rivalry = _rivalry(rows, score(against, read[1][0].take(used), y, (), last_day)[0], seed)
     groupings = [_grouping(model, answers, column.iloc[used], rows.people) for column in columns]
-    evidence = gather_evidence(rows, expected, thresholds, groupings, seed)
+    plan = None
+    if capacity:
+        names = list(map(str, frame.columns))
+        others = {fold(name): name for name in (*usual_columns(names), *contract_columns(names))}
+        for column in columns:
+            others.pop(fold(column.name), None)
+        ranked = score(model, answers, y, [risk.days or 1], last_day)[0]
+        has_history = find_column(frame, PREVIOUS) is not None
+        plan = InvitationPlan(
+            capacity,
+            risk,
+            ranked.chances[0] if risk.days else ranked.mean_days,
+            _previous_days(model, frame)[used] if has_history else None,
+            number_labels(frame, period_column(frame), used),
+            [_grouping(model, answers, frame[n].iloc[used], rows.people) for n in others.values()],
+        )
+    evidence = gather_evidence(rows, expected, thresholds, groupings, seed, plan)
     totals = []
     if by and 1 < last_day == model.questionnaire.response.max_days:
         periods = number_labels(frame, period_column(frame), used)
@@ -150,8 +187,18 @@ def evaluate(
         tuple(totals),
         training_table=seen,
         learned=_learned(model, None if seen else evidence.overall.mlpd_gain, best),
+        outcome=rules.definition if (rules := model.questionnaire.register) else "",
         baseline_is_best=best and bool(model.baseline),
     )
+
+
+def _previous_days(model: Model, frame: pd.DataFrame) -> Array:
+    """Last year's days, whether or not the model uses them; NaN where they are no number."""
+    asked = (each for each in model.questionnaire.questions if fold(each.name) == PREVIOUS)
+    question = Question(
+        PREVIOUS, "numeric", missing_codes=sum((q.missing_codes for q in asked), ())
+    )
+    return recode_column(question, require_column(frame, PREVIOUS))[0]
 
 
 def _is_training_table(model: Model, answers: Answers, days: Array) -> bool:

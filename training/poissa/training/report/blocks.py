@@ -104,3 +104,4 @@ Block: TypeAlias = str | Heading | Alert | Bullets | Facts | Tiles | Table | Fig
 class Section:
     title: str
     blocks: Sequence[Block]  # with none, the section is left out
+    appendix: bool = False  # for specialists; such sections come last, and are lettered

@@ -6,7 +6,7 @@ from poissa.errors import require_type
 from poissa.training.evaluation import Evaluation
 from poissa.training.report import evidence_sections as sections
 from poissa.training.report import evidence_tables as tables
-from poissa.training.report import misses
+from poissa.training.report import invitations, misses
 from poissa.training.report.blocks import Alert, Bullets, Section, Table
 from poissa.training.report.page import write_page
 from poissa.training.report.wording import NOT_LEARNED, count, verdict
@@ -39,11 +39,13 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
     brief = [
         *map(Alert, first_warnings(found)),
         *sections.headline(evidence, found.baseline_is_best),
+        *invitations.sentences(evidence),
         *map(misses.totals_sentence, found.totals),
         Bullets([*notes, *found.notes]),
     ]
     parts = [
         Section("In brief", brief),
+        invitations.invitations_section(evidence),
         Section("Against the rival", _rivalry(found, name, rival)),
         sections.quality_section(evidence, source),
         sections.groups_section(evidence),
@@ -62,7 +64,9 @@ def summary_blocks(found: Evaluation, name: str, rival: str = "") -> list[str | 
         *sections.baseline_verdict(evidence, found.baseline_is_best),
         *misses.no_miss_sentences(evidence),
         *map(misses.totals_sentence, found.totals),
+        *invitations.sentences(evidence),
         "",
+        *invitations.tables(evidence),
         tables.baseline_table(overall),
         misses.ratio_table(evidence),
         tables.threshold_table(overall),
@@ -88,7 +92,8 @@ def _totals(found: Evaluation) -> list[Table]:
 
 def _scope(found: Evaluation, name: str) -> str:
     overall = found.evidence.overall
-    return f"{name}, on {overall.rows:,} rows of {overall.people:,} people."
+    scope = f"{name}, on {overall.rows:,} rows of {overall.people:,} people."
+    return f"{scope} The outcome is {found.outcome}." if found.outcome else scope
 
 
 def _rivalry(found: Evaluation, name: str, rival: str) -> list[str | Table]:

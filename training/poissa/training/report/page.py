@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from string import ascii_uppercase
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,10 +15,18 @@ from poissa.tables import write_table
 from poissa.training.report.blocks import Block, Figure, Folded, Section, Table
 from poissa.training.report.svg import visible
 
+AGGREGATES = (
+    "This page holds aggregates only: every group, bar and point rests on at least 10 people."
+)
 
-def write_page(path: Path, title: str, subtitle: str, sections: Sequence[Section]) -> Path:
-    """Write the page, and figures/ and tables/ beside it, replacing files of the same names."""
-    sections = [section for section in sections if section.blocks]
+
+def write_page(
+    path: Path, title: str, subtitle: str, sections: Sequence[Section], *, brief: bool = False
+) -> Path:
+    """Write the page, and figures/ and tables/ beside it, replacing files of the same names.
+
+    A `brief` page has no table of contents, numbers or file names.
+    """
     for folder in ("figures", "tables"):
         (path.parent / folder).mkdir(parents=True, exist_ok=True)
     files: dict[int, str] = {}
@@ -29,18 +38,33 @@ def write_page(path: Path, title: str, subtitle: str, sections: Sequence[Section
             files[id(block)] = name = _file_name("tables", block.name, "csv", files.values())
             frame = pd.DataFrame(block.rows, columns=[field.key for field in block.columns])
             write_table(frame, path.parent / name)
-    page = (
+    page = render_page(title, subtitle, sections, AGGREGATES, None if brief else files)
+    path.write_text(page, encoding="utf-8")
+    return path
+
+
+def render_page(
+    title: str,
+    subtitle: str,
+    sections: Sequence[Section],
+    footer: str,
+    files: Mapping[int, str] | None = None,
+) -> str:
+    """The HTML. `files` names each table's and figure's file, by the block's `id`."""
+    body = [section for section in sections if section.blocks and not section.appendix]
+    appendix = [section for section in sections if section.blocks and section.appendix]
+    return (
         _templates()
         .get_template("page.html")
         .render(
             title=title,
             subtitle=subtitle,
-            sections=sections,
-            file_of=lambda block: files[id(block)],
+            sections=[*enumerate(body, 1), *zip(ascii_uppercase, appendix, strict=False)],
+            footer=footer,
+            brief=files is None,
+            file_of=lambda block: files[id(block)] if files else "",
         )
     )
-    path.write_text(page, encoding="utf-8")
-    return path
 
 
 def _flattened(blocks: Iterable[Block]) -> Iterator[Block]:

@@ -57,8 +57,8 @@ def shortened(text: str, length: int) -> str:
 
 
 class Drawing:
-    def __init__(self, height: float) -> None:
-        self.height, self._parts = height, list[str]()
+    def __init__(self, height: float, width: int = WIDTH) -> None:
+        self.height, self.width, self._parts = height, width, list[str]()
 
     def add(self, tag: str, content: str = "", **attributes: Any) -> None:
         shown = (
@@ -108,7 +108,7 @@ class Drawing:
             'height="{1:g}" role="img" aria-label="{2}" font-size="12" '
             'font-family="system-ui, Helvetica, Arial, sans-serif">'
             '<rect width="100%" height="100%" fill="#fff"></rect>{3}</svg>'
-        ).format(WIDTH, self.height, visible(title), Markup("".join(self._parts)))
+        ).format(self.width, self.height, visible(title), Markup("".join(self._parts)))
 
 
 def _points(x: Any, y: Any) -> str:

@@ -11,6 +11,7 @@ from poissa.training.report import (
     effects,
     estimates,
     evidence_sections,
+    invitations,
     models,
     overview,
     stages,
@@ -34,6 +35,7 @@ def _quality(subject: Subject) -> Section:
 # In order. To add a section, list its function; one that returns no blocks is left out.
 SECTIONS: tuple[Callable[[Subject], Section], ...] = (
     overview.in_brief,
+    lambda subject: invitations.invitations_section(subject.evidence),
     lambda subject: data.data_section(subject, data.absence_tiles(subject)),
     _quality,
     lambda subject: evidence_sections.groups_section(subject.evidence),

@@ -32,6 +32,7 @@ class Column(StudySection):
     missing: tuple[Answer, ...] = ()
     reference: Answer | None = None
     group: str = ""
+    label: str = ""
     # A summed scale. Its levels, range and missing codes then describe each item.
     items: tuple[str, ...] = ()
     min_items: int | None = Field(default=None, ge=1)
