@@ -20,7 +20,7 @@ from poissa.model.team import SmallTeamError, forecast_team
 from poissa.model.unit_forecasts import forecast_units
 from poissa.registry import Registry
 from poissa.tables import write_table
-from poissa.training import AbsenceRegressor, Study, Training, fit, train
+from poissa.training import AbsenceRegressor, Study, Training, fit, train, update
 from poissa.training.absence_register import prepare_table, simulate_register, simulate_workforce
 from poissa.training.analysis.curves import Curve
 from poissa.training.dirichlet.clustering import cluster
@@ -38,7 +38,7 @@ from tests.server.harness import answers_of, worker
 MARKUP = "<script>x"
 SETTINGS = {"response": "absence_days", "id": "employee_id"}
 DOCUMENTED = [
-    *(fit, train),
+    *(fit, train, update),
     *(Model.predict, Model.predict_team, Model.summary, Model.estimates_frame, save_model),
     *(AbsenceRegressor, Training.leaderboard_frame, simulate_cohort, fit_glms, evaluate),
     *(write_report, write_evaluation, Registry.register, Client.predict, Client.predict_group),

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from poissa.model.summary import Validation
+from poissa.model.summary import Parent, Validation
 from poissa.registry.promotion import reasons_to_hold_back
 
 
@@ -40,3 +40,14 @@ def test_reasons(model, new, champion, same_table, expected):
     reasons = reasons_to_hold_back(*pair, same_table=same_table)
     assert len(reasons) == len(expected)
     assert all(words in reason for words, reason in zip(expected, reasons, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("parent_mlpd", "of_champion", "expected"),
+    [(-2.1, True, ""), (-1.98, True, ""), (-1.9, True, "new rows"), (-2.1, False, "no clear gain")],
+)
+def test_an_update_is_judged_against_its_own_parent(model, parent_mlpd, of_champion, expected):
+    parent = Parent(model.digest if of_champion else "another", "", parent_mlpd, 0.01, ())
+    new = replace(model, validation=scored(0.01, 0.03), parent=parent)
+    reasons = "".join(reasons_to_hold_back(new, model, same_table=False))
+    assert expected in reasons and bool(reasons) == bool(expected)

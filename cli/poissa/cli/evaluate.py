@@ -1,7 +1,7 @@
 """`poissa evaluate`: how a registered model does on a table whose days are known."""
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,10 +14,9 @@ from poissa.cli.console import AsJson, print_json, results, say, say_how_read, w
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.cli.invitation_options import Invite, InviteBy
 from poissa.errors import InputError
-from poissa.registry import DEFAULT_URI, ModelVersion, Registry
+from poissa.registry import DEFAULT_URI, Registry
 
 if TYPE_CHECKING:
-    from poissa.model import Model
     from poissa.training.evaluation import Evaluation
 
 _SHOWN_CAUSES, _ROOMY_COLUMNS, _CROWDED_WIDTH = 5, 6, 18
@@ -66,8 +65,8 @@ def evaluate(
     if out and out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out names a folder, and this is a file")
     registry = Registry()
-    judged, version = _load(registry, model)
-    rival, rival_version = _load(registry, against) if against else (None, None)
+    judged, version = registry.load(model)
+    rival, rival_version = registry.load(against) if against else (None, None)
     ids = filter(None, [id_column or judged.questionnaire.id_column])
     frame = read_table(data, text_columns=list(ids), options=options)
     say_how_read(frame)
@@ -106,15 +105,6 @@ def evaluate(
     _print_tables(found, *names)
     if page:
         say(f"Wrote {page}")
-
-
-def _load(registry: Registry, uri: str) -> tuple["Model", ModelVersion]:
-    """A model of release 0.1.0 has its training table's digest only in the registry."""
-    model, version = registry.load(uri)
-    if not model.fingerprint:
-        digests = {each.version: each.fingerprint for each in registry.versions(version.name)}
-        model = replace(model, fingerprint=digests[version.version])
-    return model, version
 
 
 def _parse_thresholds(text: str) -> list[int]:

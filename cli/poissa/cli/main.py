@@ -24,6 +24,7 @@ from poissa.cli.predict import predict
 from poissa.cli.prepare import prepare
 from poissa.cli.serve import serve
 from poissa.cli.train import train
+from poissa.cli.update import update
 from poissa.cli.versions import models, promote, rollback
 from poissa.errors import PoissaError
 
@@ -37,6 +38,7 @@ COMMANDS = (
     glm,
     cluster,
     evaluate,
+    update,
     predict,
     explain,
     serve,

@@ -28,7 +28,7 @@ def models(name: Name = DEFAULT_NAME, as_json: AsJson = False) -> None:
         table.add_row(
             str(info.version),
             ", ".join(info.aliases),
-            info.model,
+            info.model + f", updated from {info.parent}" * bool(info.parent),
             "" if info.cv_mlpd is None else f"{info.cv_mlpd:.3f}",
             "" if info.rows is None else f"{info.rows:,}",
             f"{info.created:%Y-%m-%d %H:%M}",

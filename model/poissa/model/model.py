@@ -1,5 +1,6 @@
 """A fitted model: all that is needed to forecast, and nothing about any one person."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +22,7 @@ from poissa.model.forecast import Forecasts, Request
 from poissa.model.questionnaire import Questionnaire
 from poissa.model.response_kinds import ResponseKind, kind_of
 from poissa.model.stored import stored
-from poissa.model.summary import Comparison, Estimate, Validation
+from poissa.model.summary import Comparison, Estimate, Parent, Validation
 from poissa.model.team import TEAM_QUANTILES, TeamForecast, forecast_team
 from poissa.model.team_sharing import Sharing
 
@@ -42,6 +43,13 @@ class Model:
     estimates: tuple[Estimate, ...] = ()
     sharing: Sharing = field(default_factory=Sharing)
     fingerprint: str = ""  # a digest of the whole training table
+    parent: Parent | None = None  # if it is an update of another model
+
+    @property
+    def digest(self) -> str:
+        """Of the fitted weights, which tell one model from another."""
+        weights = np.concatenate([np.append(each.mean, each.weight) for each in self.components])
+        return hashlib.sha256((weights + 0.0).astype("<f8").tobytes()).hexdigest()
 
     @cached_property
     def reader(self) -> AnswerReader:
@@ -211,6 +219,8 @@ class Model:
             facts["Outcome"] = str(questionnaire.register)
         if questionnaire.exposure:
             facts["Exposure"] = questionnaire.exposure.name
+        if self.parent:
+            facts["Updated from"] = self.parent.uri or "an unregistered model"
         facts["Validation"] = str(self.validation or "none; `train` validates, `fit` does not")
         return facts
 

@@ -43,6 +43,18 @@ class Validation:
         )
 
 
+@stored("parent")
+@dataclass(frozen=True)
+class Parent:
+    """The model that an update started from, and how it did on the update's rows."""
+
+    digest: str  # its `Model.digest`
+    uri: str  # its version, if it came from a registry
+    mlpd: float
+    gain_se: float  # of the update's held-out MLPD less `mlpd`, paired
+    tables: tuple[str, ...]  # the fingerprints of all that it learned from
+
+
 @stored("comparison")
 @dataclass(frozen=True)
 class Comparison:

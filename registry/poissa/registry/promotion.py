@@ -4,7 +4,7 @@ import math
 
 from poissa.model import Model
 from poissa.model.compatibility import breaking_changes
-from poissa.model.summary import Validation
+from poissa.model.summary import Parent, Validation
 
 _STANDARD_ERRORS = 2
 # Every new table is another chance for noise to pass two standard errors.
@@ -12,6 +12,7 @@ _STANDARD_ERRORS_ON_NEW_TABLE = 3
 # One population is easier to forecast than another, so a gain may fall this far by no fault of
 # the model.
 _TOLERATED_SHARE_OF_GAIN = 1 / 3
+_TOLERATED_LOSS = 0.005  # in MLPD: what an update may cost where nothing has changed
 
 
 def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tuple[str, ...]:
@@ -20,6 +21,8 @@ def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tu
     `same_table` says that the two are known to have been trained on one table.
     """
     reasons = list(breaking_changes(champion.questionnaire, new.questionnaire))
+    if new.validation and new.parent and new.parent.digest == champion.digest:
+        return (*reasons, *_loss_to_parent(new.validation, new.parent))
     if new.validation and not _shows_gain(new.validation, same_table):
         reasons.append(
             "it shows no clear gain over a model without predictors "
@@ -28,6 +31,19 @@ def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tu
     if new.validation and champion.validation:
         reasons += _shortfall(new.validation, champion.validation, same_table)
     return tuple(reasons)
+
+
+def _loss_to_parent(new: Validation, parent: Parent) -> list[str]:
+    """An update of the champion was compared with it on the same new rows, so that decides.
+
+    Those rows are often too few to show again that the answers matter.
+    """
+    if new.cv_mlpd < parent.mlpd - max(_STANDARD_ERRORS * parent.gain_se, _TOLERATED_LOSS):
+        return [
+            "it is clearly worse than the champion on the new rows "
+            f"(MLPD {new.cv_mlpd:.3f} against {parent.mlpd:.3f})"
+        ]
+    return []
 
 
 def _shows_gain(new: Validation, same_table: bool) -> bool:

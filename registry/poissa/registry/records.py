@@ -54,3 +54,4 @@ class VersionInfo:
     rows: int | None
     fingerprint: str
     run_id: str
+    parent: str = ""  # the URI of the version that it is an update of

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -209,7 +210,12 @@ class Registry:
     def load(self, uri: str = DEFAULT_URI) -> tuple["Model", ModelVersion]:
         """The model that `uri` names, and its version. No code in its artifacts is run."""
         version = self.resolve(uri)
-        return self._read(version), version
+        model = self._read(version)
+        if not model.fingerprint:  # release 0.1.0 kept its table's digest only in the registry
+            with self._store.open() as client:
+                tags = self._stored(client, version).tags
+            model = replace(model, fingerprint=tags.get("data_fingerprint", ""))
+        return model, version
 
     def _read(self, version: ModelVersion) -> "Model":
         from poissa.model import load_model
@@ -286,6 +292,8 @@ def _tags(model: "Model", record: RunRecord, file: Path) -> dict[str, str]:
     tags = {"model": model.name, "sha256": _digest(file), "data_fingerprint": record.fingerprint}
     if model.validation:
         tags |= {"cv_mlpd": str(model.validation.cv_mlpd), "rows": str(model.validation.rows)}
+    if model.parent:
+        tags["parent"] = model.parent.uri
     return {key: value for key, value in tags.items() if value}
 
 
@@ -309,4 +317,5 @@ def _describe(stored: "StoredVersion", aliases: dict[str, int]) -> VersionInfo:
         rows=int(tags["rows"]) if "rows" in tags else None,
         fingerprint=tags.get("data_fingerprint", ""),
         run_id=stored.run_id or "",
+        parent=tags.get("parent", ""),
     )

@@ -5,11 +5,21 @@ from typing import TYPE_CHECKING, Any
 from poissa.training.pipeline import fit, train
 from poissa.training.result import Training
 from poissa.training.study import Study, read_study
+from poissa.training.updating import Update, update
 
 if TYPE_CHECKING:
     from poissa.training.estimator import AbsenceRegressor
 
-__all__ = ["AbsenceRegressor", "Study", "Training", "fit", "read_study", "train"]
+__all__ = [
+    "AbsenceRegressor",
+    "Study",
+    "Training",
+    "Update",
+    "fit",
+    "read_study",
+    "train",
+    "update",
+]
 
 
 def __getattr__(name: str) -> Any:

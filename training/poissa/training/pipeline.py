@@ -41,7 +41,7 @@ from poissa.training.selection.leaderboard import Standing
 from poissa.training.selection.plan import Plan, make_plan
 from poissa.training.selection.pool import Progress, TaskPool, open_pool
 from poissa.training.selection.stacking import stack
-from poissa.training.selection.trials import Trial, run_leave_one_out, run_trials
+from poissa.training.selection.trials import Trial, best_trial, run_leave_one_out, run_trials
 from poissa.training.study import Study, study_from, with_preset
 
 DEFAULT_MODEL = "hurdle-negbin/matern52"  # of `fit`
@@ -188,7 +188,7 @@ def _run_candidates(plan: Plan, pool: TaskPool) -> tuple[Trial, list[Trial], tup
         specs = [winner]
     run = partial(run_trials, data=plan.sample, splits=plan.splits, seed=plan.study.seed, pool=pool)
     found = run(list(dict.fromkeys([*plan.baselines, *specs])))
-    baseline = _best(found[: len(plan.baselines)])
+    baseline = best_trial(found[: len(plan.baselines)])
     trials = [trial for trial in found if trial.spec in specs]
     if not (plan.study.models or plan.study.preset):
         # The baseline may win by default; when the analyst names models, one of them does.
@@ -197,11 +197,6 @@ def _run_candidates(plan: Plan, pool: TaskPool) -> tuple[Trial, list[Trial], tup
         best = Choice(trials, baseline, plan.sample, plan.splits, 1).members[0][0].spec
         trials += run([_pruned(best)])
     return baseline, trials, loo_leaderboard
-
-
-def _best(trials: list[Trial]) -> Trial:
-    """By the log score alone; a failed trial only if all failed."""
-    return max(trials, key=lambda trial: (not trial.failure, trial.log_density.sum()))
 
 
 def _pruned(spec: ModelSpec) -> ModelSpec:
@@ -217,9 +212,9 @@ def _leave_one_out(plan: Plan, pool: TaskPool) -> tuple[ModelSpec, tuple[Standin
     rows = np.sort(order[np.unique(data.people[order], return_index=True)[1]])
     data = data.take(rows).sample(_LOO_ROWS, rng)
     found = run_leave_one_out([*plan.baselines, *plan.specs], data, study.seed, pool)
-    reference, trials = _best(found[: len(plan.baselines)]), found[len(plan.baselines) :]
+    reference, trials = best_trial(found[: len(plan.baselines)]), found[len(plan.baselines) :]
     everyone = [Split(np.arange(len(data)), np.arange(len(data)))]
-    best = _best(trials)
+    best = best_trial(trials)
     if study.prune and not best.failure:
         trials += run_leave_one_out([_pruned(best.spec)], data, study.seed, pool)
     choice = Choice([best], reference, data, everyone, 1, also_listed=trials)

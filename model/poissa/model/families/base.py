@@ -1,6 +1,7 @@
 """The family contract: how days are distributed, given one or more latent values."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -103,6 +104,13 @@ class Likelihood(Family):
 
     def with_shape(self, y: Array, people: Array, max_days: int) -> Self:
         """A copy that has learned from the response alone, as an ordinal family's cuts do."""
+        return self
+
+    def with_moved_shape(self, y: Array, people: Array, marginal: Callable[[Self], Array]) -> Self:
+        """A copy whose learned shape, if it has one, has moved towards the new days y.
+
+        `marginal` gives a copy's mean forecast for those rows, as probabilities of 0 .. max_days.
+        """
         return self
 
     @property

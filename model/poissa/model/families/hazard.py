@@ -10,6 +10,7 @@ absence, which priors keep near 0 until the rows show otherwise. Within a band, 
 learned marginal, so no record's tail can be wilder than that of the last band.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Self
@@ -20,7 +21,7 @@ from scipy.special import ndtri
 from poissa.model.arrays import Array, blocks
 from poissa.model.families.base import Likelihood
 from poissa.model.families.jet import Jet, softplus, softplus_derivatives
-from poissa.model.families.shape import learn_shape
+from poissa.model.families.shape import learn_shape, move_shape
 from poissa.model.latents import Latents, hermite_rule
 from poissa.model.stored import stored
 
@@ -34,6 +35,7 @@ _BLOCK = 4096  # latent values whose logits fit the processor's cache
 _UNSET = partial(np.zeros, 0)
 _BAND_WIDTH = 0.1  # in normal scores of the marginal
 _LAST_BAND_ROWS, _LAST_BAND_SHARE = 1, 0.001  # the outer bands expect at least this much
+_MATCHING_ROUNDS, _MATCHED = 5, 0.05
 # Gauss-Hermite nodes along one axis, by the sd that the axis gives a band's logit.
 _NODE_LIMITS, _NODE_COUNTS = np.array([0.12, 0.3, 0.7, 1.2, 2.5]), np.array([2, 3, 5, 8, 14, 80])
 _RULE_SHAPE = (len(_NODE_COUNTS),) * 3
@@ -96,6 +98,23 @@ class Hazard(Likelihood):
             contrasts=_contrasts(scores[ends], information),
             slope=_slope(scores[ends], information),
         )
+
+    def with_moved_shape(self, y: Array, people: Array, marginal: Callable[[Self], Array]) -> Self:
+        def onward_logits(pmf: Array) -> Array:
+            mass = np.bincount(self.band, pmf + 1e-12)
+            return np.asarray(np.log(mass[::-1].cumsum()[::-1][1:] / mass[:-1]))
+
+        forecast = marginal(self)
+        pmf = move_shape(y, people, 0, forecast)
+        moved = replace(self, within=pmf / np.bincount(self.band, pmf)[self.band])
+        # People differ, so a band's marginal logit moves by less than theirs, and it takes rounds.
+        for _ in range(_MATCHING_ROUNDS):
+            step = onward_logits(pmf) - onward_logits(forecast)
+            moved = replace(moved, logits=moved.logits + step)
+            if np.abs(step).max() < _MATCHED:
+                break
+            forecast = marginal(moved)
+        return moved
 
     def start(self, y: Array) -> Array:
         return np.zeros(3)

@@ -1,5 +1,6 @@
 """Days as ordered classes with a learned shape (McCullagh 1980, proportional odds)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from poissa.model.arrays import Array
 from poissa.model.families.base import Likelihood
 from poissa.model.families.jet import Jet, softplus, softplus_derivatives
-from poissa.model.families.shape import learn_shape
+from poissa.model.families.shape import learn_shape, move_shape
 from poissa.model.stored import stored
 
 _BEYOND = 1000.0  # stands for the infinite first and last cut
@@ -33,8 +34,14 @@ class Ordinal(Likelihood):
 
     def with_shape(self, y: Array, people: Array, max_days: int) -> Self:
         pmf = learn_shape(y, people, self.lowest, min(self.highest or max_days, max_days))
-        below, above = np.cumsum(pmf)[:-1], np.cumsum(pmf[::-1])[::-1][1:]
-        return replace(self, cuts=np.log(below) - np.log(above))
+        return replace(self, cuts=cumulative_logits(pmf))
+
+    def with_moved_shape(self, y: Array, people: Array, marginal: Callable[[Self], Array]) -> Self:
+        forecast = marginal(self)[self.lowest : self.lowest + len(self.cuts) + 1] + 1e-12
+        old, new = map(cumulative_logits, (forecast, move_shape(y, people, self.lowest, forecast)))
+        # One rising function takes every cut to the marginal's logit there; this inverts it.
+        beyond = new - new.clip(old[0], old[-1])
+        return replace(self, cuts=np.interp(new, old, self.cuts) + beyond)
 
     def log_density(self, y: Array, f: Array) -> Array:
         position = y - self.lowest
@@ -78,3 +85,8 @@ class Ordinal(Likelihood):
     def _cuts_around(self, position: Array) -> tuple[Array, Array]:
         cuts = self.stretch * np.concatenate([[-_BEYOND], self.cuts, [_BEYOND]])
         return cuts[position], cuts[position + 1]
+
+
+def cumulative_logits(pmf: Array) -> Array:
+    """logit P(Y ≤ k) for every k but the last."""
+    return np.asarray(np.log(np.cumsum(pmf)[:-1]) - np.log(np.cumsum(pmf[::-1])[::-1][1:]))

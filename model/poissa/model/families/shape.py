@@ -5,7 +5,10 @@ of round numbers, and single days. The prior variance of each kind is set by the
 1992), so counts from a register come out smooth and recalled ones heaped.
 """
 
+from itertools import product
+
 import numpy as np
+from scipy.special import softmax
 
 from poissa.model.arrays import Array
 from poissa.model.privacy import (
@@ -16,6 +19,10 @@ from poissa.model.privacy import (
 _ROUND_NUMBERS = (2, 5, 7, 10, 30)
 _BUMPS = 7
 _GUESS_WEIGHT = 0.5  # a kind's guessed variance counts as this many well-determined weights
+# How far a new population's shape may differ: prior sds, each with its prior probability.
+_LENGTH_SDS = {1e-4: 0.6, 0.15: 0.25, 0.6: 0.15}
+_HEAP_SDS = {1e-4: 0.8, 0.3: 0.15, 1.5: 0.05}
+_BANDWIDTH = 0.6  # in log days; wide enough to smooth heaps away
 
 
 def learn_shape(y: Array, people: Array, lowest: int, highest: int) -> Array:
@@ -35,6 +42,50 @@ def learn_shape(y: Array, people: Array, lowest: int, highest: int) -> Array:
         squares = np.bincount(kind, weights**2, len(kinds))
         variance[1:] = ((squares + _GUESS_WEIGHT * guess) / (determined + _GUESS_WEIGHT))[1:]
     return np.asarray((pmf + 1e-12) / (pmf + 1e-12).sum())
+
+
+def move_shape(y: Array, people: Array, lowest: int, forecast: Array) -> Array:
+    """The probabilities `forecast` of `lowest` days and up, tilted as far as the days y support.
+
+    Absences may be longer, more common or heaped otherwise. The tilts under several priors are
+    averaged by their evidence, so that rows which agree with the forecast leave it almost as it is.
+    """
+    days, base = lowest + np.arange(len(forecast)), np.log(forecast + 1e-12)
+    if len(days) < 3:
+        return np.asarray(softmax(base))
+    trend, bumps, classes, single_days = (
+        members for members, _ in _feature_kinds(days, y - lowest, people)
+    )
+    lengths = [_lengthening(days, forecast), days == 0, *(0.4 * bump for bump in bumps)]
+    heaps = [*classes, *(0.5 * feature for feature in (*trend[3:], *single_days))]
+    features = np.array([*lengths, *heaps], dtype=float)
+    # Centred on those with absence, so that the other features leave the share of zeros alone.
+    absent = softmax(base[days > 0])
+    features[:, days > 0] -= (features[:, days > 0] @ absent)[:, None]
+    features[2:, days == 0] = 0
+    counts, tilts, evidence = np.bincount(y - lowest, minlength=len(days)), [], []
+    for length_sd, heap_sd in product(_LENGTH_SDS, _HEAP_SDS):
+        variance = np.repeat([length_sd**2, heap_sd**2], [len(lengths), len(heaps)])
+        weights, pmf, covariance = _posterior(counts, base, features, variance, 0 * variance)
+        occam = np.linalg.slogdet(covariance / variance)[1] - weights @ (weights / variance)
+        prior = _LENGTH_SDS[length_sd] * _HEAP_SDS[heap_sd]
+        evidence.append(counts @ np.log(pmf + 1e-300) + occam / 2 + np.log(prior))
+        tilts.append(pmf)
+    pmf = softmax(evidence) @ np.array(tilts) + 1e-12
+    return np.asarray(pmf / pmf.sum())
+
+
+def _lengthening(days: Array, pmf: Array) -> Array:
+    """How each day's log probability changes as all absences grow by one factor, per log factor.
+
+    That is minus the slope of the log density of log days, here of a kernel estimate.
+    """
+    log_days = np.log(days[days > 0])
+    apart = (log_days[:, None] - log_days) / _BANDWIDTH
+    near = np.exp(-(apart**2) / 2) * (pmf[days > 0] + 1e-12)
+    slope = np.zeros(len(days))
+    slope[days > 0] = (near * apart).sum(axis=1) / near.sum(axis=1) / _BANDWIDTH
+    return slope
 
 
 def _feature_kinds(days: Array, observed: Array, people: Array) -> list[tuple[list[Array], float]]:

@@ -31,6 +31,11 @@ def period_column(frame: pd.DataFrame) -> str | None:
     return next((name for name in map(str, frame.columns) if _PERIOD.fullmatch(words(name))), None)
 
 
+def names_team(name: str) -> bool:
+    """Whether a column is named like a team, a unit or an employer."""
+    return bool(_TEAM.fullmatch(words(name)))
+
+
 def number_labels(frame: pd.DataFrame, name: str | None, rows: Array) -> Array:
     """0, 1, ... for the labels in a column, of which blank is one; all 0 if it cannot be read."""
     try:
@@ -88,7 +93,7 @@ def _team_columns(
     return [
         name
         for name in map(str, frame.columns)
-        if (fold(name) in declared or _TEAM.fullmatch(words(name))) and fold(name) not in others
+        if (fold(name) in declared or names_team(name)) and fold(name) not in others
     ]
 
 

@@ -1,6 +1,6 @@
 """A table and its study to checked training data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -65,6 +65,32 @@ class Dataset:
             positions=self.positions[rows],
             dependence=self.dependence.take(rows),
         )
+
+    def asking(self, questions: Sequence[int]) -> "Dataset":
+        """With only these questions, in ascending order. Records may still carry the others."""
+        schema, position = self.questionnaire, {old: new for new, old in enumerate(questions)}
+        dropped = [q for index, q in enumerate(schema.questions) if index not in position]
+        schema = replace(
+            schema,
+            questions=tuple(schema.questions[index] for index in position),
+            unused=(*schema.unused, *(q.name for whole in dropped for q in (whole, *whole.items))),
+        )
+        answers = replace(
+            self.answers,
+            codes=self.answers.codes[:, list(position)],
+            flags=self.answers.flags[:, list(position)],
+            labels={position[q]: each for q, each in self.answers.labels.items() if q in position},
+        )
+        groupings = tuple(
+            replace(
+                grouping,
+                question=None if grouping.question is None else position[grouping.question],
+                slopes=tuple(position[slope] for slope in grouping.slopes),
+            )
+            for grouping in self.dependence.groupings
+        )
+        dependence = replace(self.dependence, groupings=groupings)
+        return replace(self, questionnaire=schema, answers=answers, dependence=dependence)
 
     def sample(self, rows: int, rng: np.random.Generator) -> "Dataset":
         """Whole people at random, to about that many rows."""

@@ -35,6 +35,11 @@ class Trial:
     seconds: float  # of CPU time
 
 
+def best_trial(trials: list[Trial]) -> Trial:
+    """By the log score alone; a failed trial only if all failed."""
+    return max(trials, key=lambda trial: (not trial.failure, trial.log_density.sum()))
+
+
 def long_absence(data: Dataset) -> int:
     """The days from which an absence is long for this table: the top 2.5%, or its 20 longest."""
     count = min(max(len(data) // 40, 20), len(data) // 2)

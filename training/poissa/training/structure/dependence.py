@@ -36,7 +36,7 @@ def without_exposed_people(part: Part, data: Dataset) -> Part:
     people's effects away.
     """
     for grouping in data.dependence.groupings:
-        groups, kept = _kept_groups(grouping, data, part.rows)
+        groups, kept = kept_groups(grouping, data, part.rows)
         outside = kept[groups] == 0
         if kept.any() and outside.any() and not enough_people(data.people[part.rows[outside]]):
             rest = replace(part, rows=part.rows[~outside], y=part.y[~outside])
@@ -73,7 +73,7 @@ def effect_priors(
     )
 
 
-def _kept_groups(grouping: Grouping, data: Dataset, rows: Array) -> tuple[Array, Array]:
+def kept_groups(grouping: Grouping, data: Dataset, rows: Array) -> tuple[Array, Array]:
     """Each row's group, numbered afresh, and each group's input value if it is stored, else 0."""
     _, first, groups = np.unique(grouping.groups[rows], return_index=True, return_inverse=True)
     if grouping.question is None:
@@ -104,7 +104,7 @@ def _random_effect(
             raise FitError(f"too few people differ in {questions[slope].name} for a slope on it")
         inputs[index] = found[0]
     shifts = encoding.centre[inputs] / encoding.scale[inputs] * (not grouping.settings.centred)
-    groups, kept = _kept_groups(grouping, design.data, rows)
+    groups, kept = kept_groups(grouping, design.data, rows)
     count, named = (
         1 + len(inputs),
         None if grouping.question is None else questions[grouping.question],

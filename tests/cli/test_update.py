@@ -1,0 +1,39 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from poissa.cli.main import main
+from poissa.registry import Registry
+from poissa.training.simulate import simulate_cohort
+
+
+def test_a_new_year_and_a_new_employer(model, cohort, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    Registry().register(model)
+
+    def run(frame, *arguments, code=0):
+        frame.to_csv("new.csv", index=False)
+        with pytest.raises(SystemExit) as ended:
+            main(["update", "new.csv", *arguments])
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed
+
+    assert "already learned" in run(cohort, code=1).err
+    rows = simulate_cohort(80, seed=2).eval("absence_days = 3 * absence_days")
+    result = json.loads(run(rows, "--promote", "--json").out)
+    assert (result["name"], result["version"], result["alias"]) == (
+        "sickness-absence",
+        2,
+        "champion",
+    )
+    assert result["cv_mlpd"] > result["parent_mlpd"]
+    assert result["parent"] == Registry().versions()[1].parent == "models:/sickness-absence/1"
+    assert "S0000" not in Path(result["report"]).read_text()
+
+    assert "already learned" in run(cohort, code=1).err
+    printed = run(simulate_cohort(60, seed=3), "--name", "harbour")
+    assert "Registered harbour version 1 as champion" in printed.out
+    assert Registry().load("models:/harbour@champion")[0].parent.uri == "models:/sickness-absence/2"

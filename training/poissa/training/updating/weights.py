@@ -1,0 +1,147 @@
+"""The weights' posterior in a new population, whose level and slopes may have shifted.
+
+The old posterior, widened by a shift, is the prior, as in a dynamic model (West and Harrison 1997).
+The shifts are those of clinical model updating (Steyerberg et al. 2004): the level, all effects
+together, and each effect alone. Posteriors under several sizes of shift are averaged by their
+evidence, so that few rows move little but the level, and many rows move everything.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from scipy.linalg import block_diag, lu_factor, lu_solve
+from scipy.special import softmax
+
+from poissa.model.arrays import Array
+from poissa.model.component import Component
+from poissa.model.families import Likelihood
+from poissa.model.groups import GroupEffect
+from poissa.model.latents import Latents
+from poissa.model.terms import Constant, consecutive_spans
+from poissa.reprs import brief_repr
+from poissa.training.fitting.estimates.inflation import variance_inflation
+from poissa.training.inference.laplace import Laplace
+from poissa.training.inference.low_rank import LowRankCovariance
+
+# Prior sds of a shift in the latent, each with its prior probability.
+LEVEL_SDS = {0.0: 0.4, 0.2: 0.35, 0.8: 0.25}
+_SLOPE_SDS = {0.0: 0.55, 0.15: 0.3, 0.5: 0.15}
+# Beside the sd of the slopes: those of the log of all effects' size, and of a log parameter.
+_COMMON_SLOPE, _PARAMETER = 1.0, 1.5
+_DEVIATION = 0.3  # a latent that is a deviation from the first shifts by this share as much
+_JITTER = 1e-9
+
+
+@brief_repr
+@dataclass(frozen=True)
+class PartRows:
+    """The new rows of one factor of the likelihood."""
+
+    y: Array
+    people: Array
+    x: Array  # the inputs through which the weights may learn
+    forecast: Array  # (L, n) the latents' means under the old weights, exposure included
+
+
+def moved_weights(part: Component, rows: PartRows) -> Component:
+    """`part`, whose family is one Likelihood, after it has seen the rows."""
+    likelihood, size = part.family, len(part.mean)
+    assert isinstance(likelihood, Likelihood)
+    names = likelihood.parameter_names
+    old = block_diag(part.covariance, np.zeros((len(names), len(names))))
+    of_level, of_slopes = _shifts(part, likelihood, rows.x)
+
+    def prior(level_sd: float, slope_sd: float) -> Array:
+        return np.asarray(old + level_sd**2 * of_level + slope_sd**2 * of_slopes)
+
+    widest = prior(max(LEVEL_SDS), max(_SLOPE_SDS))[:size, :size] + _JITTER * np.eye(size)
+    pull, information = _gaussian_likelihood(
+        likelihood, LowRankCovariance(part.bases, rows.x, widest), rows
+    )
+    changes, covariances, evidence = [], [], []
+    for level_sd, slope_sd in product(LEVEL_SDS, _SLOPE_SDS):
+        # (I + S H)⁻¹ S needs no inverse of S, which is singular for a posterior draw.
+        covariance = prior(level_sd, slope_sd)
+        factor = lu_factor(np.eye(len(old)) + covariance @ information)
+        covariances.append(lu_solve(factor, covariance))
+        changes.append(covariances[-1] @ pull)
+        fit = pull @ changes[-1] - np.log(np.abs(factor[0].diagonal())).sum()
+        evidence.append(fit / 2 + np.log(LEVEL_SDS[level_sd] * _SLOPE_SDS[slope_sd]))
+    shares = softmax(evidence)
+    change = shares @ np.array(changes)
+    apart = np.array(changes) - change
+    covariance = (np.tensordot(shares, covariances, 1) + apart.T * shares @ apart)[:size, :size]
+    factors = np.exp(change[size:].clip(-1, 1)).tolist()  # one Newton step is trusted no further
+    values = {
+        name: likelihood.parameters[name] * by for name, by in zip(names, factors, strict=True)
+    }
+    return replace(
+        part,
+        family=likelihood.with_parameters(values),
+        mean=part.mean + change[:size],
+        covariance=(covariance + covariance.T) / 2,
+    )
+
+
+def level_direction(component: Component) -> Array:
+    """(L, P) the change of the weights that adds 1 to each latent."""
+    direction = np.zeros((len(component.bases), len(component.mean)))
+    for latent, (basis, span) in enumerate(zip(component.bases, component.spans, strict=True)):
+        for term, within in zip(basis.terms, basis.spans, strict=True):
+            if isinstance(term, Constant):
+                direction[latent, span.start + within.start] = term.variance[0] ** -0.5
+    return direction
+
+
+def _shifts(part: Component, likelihood: Likelihood, x: Array) -> tuple[Array, Array]:
+    """The covariances of the weights and log parameters under unit shifts of level and slopes."""
+    scale = np.ones(len(part.bases))
+    if likelihood.deviation_names or likelihood.spread_name:
+        scale[1:] = _DEVIATION
+    level = scale[:, None] * level_direction(part)
+    effects, variance = np.zeros(len(part.mean)), np.zeros(len(part.mean))
+    for basis, span, share in zip(part.bases, part.spans, scale, strict=True):
+        widths = [term.width for term in basis.terms]
+        slopes = np.repeat([not isinstance(t, Constant | GroupEffect) for t in basis.terms], widths)
+        effects[span] = slopes * part.mean[span]
+        if (squares := np.mean(basis.features(x)[0] ** 2 @ slopes)) > 0:
+            variance[span] = slopes * share**2 / squares
+    of_slopes = np.diag(variance) + _COMMON_SLOPE**2 * np.outer(effects, effects)
+    parameters = _PARAMETER**2 * np.eye(len(likelihood.parameter_names))
+    return block_diag(level.T @ level, 0 * parameters), block_diag(of_slopes, parameters)
+
+
+def _gaussian_likelihood(
+    likelihood: Likelihood, prior: LowRankCovariance, rows: PartRows
+) -> tuple[Array, Array]:
+    """b and H in log p(y | d) ≈ bᵀd − dᵀH d / 2, for a change d of weights and log parameters.
+
+    The expansion is at the mode under `prior`, with each row's residual latents integrated out.
+    """
+    posterior = Laplace(rows.y, rows.forecast).approximate(likelihood, prior, rows.forecast)
+    extra, n = len(likelihood.parameter_names), len(rows.y)
+    jet, count = likelihood.jet(rows.y, posterior.mean, bool(extra)), len(prior.features)
+    curvature, residual = (
+        -jet.second.transpose(2, 0, 1),
+        np.pad(prior.residual, ((0, extra), (0, 0))),
+    )
+    damping = np.linalg.inv(np.eye(count + extra) + curvature * residual.T[:, None])
+    curvature = damping @ curvature
+    # A residual's mode is not its mean; without this term a skewed family would seem shifted.
+    variance = (residual.T[..., None] * damping)[:, :count, :count]
+    skew = np.einsum("nab,abvn->vn", variance, jet.third) / 2
+    scores = jet.first + np.einsum("nuv,vn->un", damping, skew)
+
+    features = [*prior.features, *[np.ones((n, 1))] * extra]
+    spans = consecutive_spans([phi.shape[1] for phi in features])
+    information = np.empty((spans[-1].stop, spans[-1].stop))
+    for i, j in product(range(len(features)), repeat=2):
+        information[spans[i], spans[j]] = features[i].T * curvature[:, i, j] @ features[j]
+    values, vectors = np.linalg.eigh(information)
+    information = vectors * np.abs(values) @ vectors.T  # curvature can have either sign
+    gradient = np.concatenate([score @ phi for score, phi in zip(scores, features, strict=True)])
+    mode = np.append(prior.weight_change(posterior.a), np.zeros(extra))
+    latents = Latents(posterior.mean, posterior.factor.marginals())
+    inflation = variance_inflation(likelihood, rows.y, latents, rows.people)
+    return (gradient + information @ mode) / inflation, information / inflation
