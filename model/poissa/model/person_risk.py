@@ -31,6 +31,7 @@ class Reason:
     answer: str
     reference_answer: str
     reference_chance: float  # with that answer in place of the person's
+    details: str = ""  # of the history, which has no one answer
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,18 +159,18 @@ def _reasons(
     for index in np.argsort(-changes, kind="stable")[:_SHOWN_REASONS]:
         if changes[index] < max(_LEAST_CHANGE * chance, 1e-6):
             break
-        topic = topics[index]
+        topic, changed_chance = topics[index], float(chances[index])
         given = {n: _answer(questions[n], answers.codes[0, n], row) for n in topic}
         if len(topic) == 1:
             question = questions[topic[0]]
             usual = _answer(question, question.reference, None)
-            texts = titles[question.name], given[topic[0]], usual
+            usual = usual if question.levels else f"the typical {usual}"
+            reasons.append(Reason(titles[question.name], given[topic[0]], usual, changed_chance))
         else:
             told = [n for n in topic if questions[n].name in _TOLD_HISTORY] or topic
             told = [n for n in told if answers.codes[0, n]] or told[:1]
-            listed = "; ".join(f"{titles[questions[n].name]}: {given[n]}" for n in told)
-            texts = _HISTORY, listed, "a typical history"
-        reasons.append(Reason(*texts, float(chances[index])))
+            listed = ". ".join(f"{titles[questions[n].name]}: {given[n]}" for n in told)
+            reasons.append(Reason(_HISTORY, "", "a typical history", changed_chance, listed))
     return tuple(reasons)
 
 

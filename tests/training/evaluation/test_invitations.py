@@ -9,6 +9,7 @@ from sklearn.metrics import precision_score, recall_score
 from poissa.errors import InputError
 from poissa.invitations import invite
 from poissa.training.evaluation import evaluate
+from poissa.training.report import write_evaluation
 from poissa.training.simulate import simulate_cohort
 
 
@@ -45,6 +46,14 @@ def test_figures_agree_with_scikit_learn_on_the_list_that_predict_gives(model, t
     for rate in shown:
         members = table[rate.column].fillna("no answer").isin(rate.group.split(" + "))
         assert rate.rate == pytest.approx(lists[0][members].mean())
+
+
+def test_the_page_opens_with_long_absence(model, table, tmp_path):
+    found = evaluate(model, table, invite="8%")
+    page = write_evaluation(found, tmp_path, "the model").read_text(encoding="utf-8")
+    reached = found.evidence.invitations.model.cases[-1].sensitivity.value
+    assert page.index("AUC for 30 or more days") < page.index("AUC for any absence")
+    assert f"reached {reached:.0%} of those who went on to have 30 or more days" in page
 
 
 def test_on_noise_it_reaches_what_a_random_pick_does(model, table):

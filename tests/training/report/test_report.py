@@ -12,6 +12,7 @@ from poissa.training.report import write_report
 from poissa.training.selection.leaderboard import Standing
 
 MARKUP = '=<script>alert("$x$")</script>/../&\x07'
+LABEL = "Does pain <img src=x> hinder you?"
 LEVEL = "=1+1<img src=x>"
 
 
@@ -50,7 +51,8 @@ def training(cohort):
     frame.loc[1:3, "absence_days"] = np.nan
     frame.loc[5:8, "sex"] = "RARE-ANSWER"
     models = "ordinal/none", "negbin/linear", "hurdle-negbin/linear"
-    return trained(frame, *models, validation={"folds": 2, "stack": True})
+    columns = {"pain_impairment": {"label": LABEL}}
+    return trained(frame, *models, columns=columns, validation={"folds": 2, "stack": True})
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +71,21 @@ def test_the_figures_are_those_of_the_training(training, page):
     means = [each.mean for each in training.model.comparisons]
     assert page.table("comparisons").per_unit.tolist() == pytest.approx(means)
     assert "zinb/linear failed: it did not <b>converge</b>" in page.text
+
+
+def test_it_opens_for_a_medical_director_and_ends_with_an_appendix(training, page):
+    body, appendix = page.text.split("Appendix, for statisticians")
+    brief = body.split("In brief")[-1].split("Whom to invite")[0]
+    for said in ("What is forecast", "For whom", "AUC for 10 or more days", "Where it fails"):
+        assert said in brief
+    assert (training.data.y >= 30).sum() < 10 and "check the forecasts of 30 or more days" in brief
+    assert "MLPD" not in brief and "Fitted parameters" in appendix
+    surest = training.explanation.variables.selected[0].comparison
+    size = abs(surest.mean) * surest.typical_change * (100 if surest.outcome == "any" else 1)
+    assert f"→ {size:.1f} " in brief and LABEL in brief
+    assert f"{(training.data.y >= 10).sum()} had 10 or more days" in body and "had 30" not in body
+    # 400 rows in the table, less those used, would give the three that were left out.
+    assert page.table("participant-flow").rows.tolist() == ["fewer than 10", "397", "397"]
 
 
 def test_names_stay_text_and_nothing_is_fetched(page):

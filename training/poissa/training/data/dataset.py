@@ -16,6 +16,7 @@ from poissa.model.answers import (
     take_rows,
 )
 from poissa.model.arrays import Array
+from poissa.model.history.rules import WORK_SHARE
 from poissa.model.history.table_note import NOTE_COLUMN
 from poissa.model.observed import read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, coarsen, enough_people
@@ -52,6 +53,7 @@ class Dataset:
     positions: Array  # (n,) where each row is in the table
     notes: tuple[str, ...] = ()  # what was left out or changed, for the analyst
     dependence: Dependence = field(default_factory=Dependence)
+    left_out: tuple[tuple[str, int], ...] = ()  # rows of the table, by what they lack
 
     def __len__(self) -> int:
         return len(self.y)
@@ -113,14 +115,14 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
         if parts := np.count_nonzero(recorded % 1 > 0):
             notes.append(f"{response.name}: rounded part days in {parts:,} rows, with halves up.")
     usable = ~np.isnan(y)
-    if not usable.all():
-        notes.append(f"Left out {np.sum(~usable):,} rows with no {response.name}.")
+    left_out = [(response.name, int(np.sum(~usable)))]
     exposure = None
     if study.exposure and not study.rescale_to_days:
         exposure, at_risk = _read_exposure(frame, study, y)
-        if (usable & ~at_risk).any():
-            notes.append(f"Left out {np.sum(usable & ~at_risk):,} rows with no time at risk.")
+        left_out.append(("time at risk", int(np.sum(usable & ~at_risk))))
         usable &= at_risk
+    left_out = [(lacking, rows) for lacking, rows in left_out if rows]
+    notes += [f"Left out {rows:,} rows with no {lacking}." for lacking, rows in left_out]
     register = register_rules(frame, study, usable, notes)
     if register and register.outcome != "days":  # its 1 is an event, and not a day
         response = replace(response, any_only=response.max_days == 1)
@@ -139,8 +141,18 @@ def make_dataset(frame: pd.DataFrame, study: Study, kind: ResponseKind = DAYS) -
     schema, answers = _read_predictors(schema, frame, people, study, notes)
     if exposure:
         answers = replace(answers, exposure=read_numbers(frame, exposure.name))
+    if register and (shares := find_column(frame, WORK_SHARE)) is not None:
+        codes = recode_column(Question(WORK_SHARE, "numeric"), shares)[0]
+        answers = replace(answers, work_share=np.nan_to_num(codes, nan=1))
     return Dataset(
-        schema, answers, kind, y.astype(kind.dtype), people, np.flatnonzero(usable), tuple(notes)
+        schema,
+        answers,
+        kind,
+        y.astype(kind.dtype),
+        people,
+        np.flatnonzero(usable),
+        tuple(notes),
+        left_out=tuple(left_out),
     )
 
 

@@ -26,20 +26,29 @@ def absence_tiles(subject: Subject) -> list[tuple[str, str]]:
     whole, absent = subject.training.data, subject.training.data.y > 0
     if not (enough_people(whole.people[absent]) and enough_people(whole.people[~absent])):
         return []
-    tiles = [(f"{absent.mean():.0%}", "of rows had some absence")]
+    tiles = [
+        (
+            f"{absent.mean():.0%}",
+            "of rows had some absence"
+            if subject.evidence.last_day > 1
+            else "of rows had the outcome",
+        )
+    ]
     if subject.evidence.last_day > 1:
         tiles.append((f"{whole.y.mean():.1f}", "days absent, on average"))
     return tiles
 
 
-def data_section(subject: Subject, response_tiles: Sequence[tuple[str, str]] = ()) -> Section:
+def data_section(
+    subject: Subject, response_tiles: Sequence[tuple[str, str]] = (), study: Sequence[Block] = ()
+) -> Section:
     whole = subject.training.data
     questions = whole.questionnaire.questions
     tiles = [(f"{subject.people:,}", "people")]
     if len(whole) > subject.people:
         tiles.append((f"{len(whole):,}", "rows"))
     tiles.append((str(len(questions)), "predictor" if len(questions) == 1 else "predictors"))
-    blocks: list[Block] = [Tiles([*tiles, *response_tiles])]
+    blocks: list[Block] = [Tiles([*tiles, *response_tiles]), *study]
     if whole.notes:
         # A note's count of rows is for the analyst's terminal, not for a page that is handed on.
         blocks.append(Bullets([re.sub(r" \d rows\b", f" {FEW} rows", n) for n in whole.notes]))
@@ -48,11 +57,18 @@ def data_section(subject: Subject, response_tiles: Sequence[tuple[str, str]] = (
 
     data = whole.sample(_SAMPLE_ROWS, np.random.default_rng(0))
     rows = [
-        (q.name, _KINDS[q.kind], _typical(q, codes, data.people), _missing(codes, data.people))
+        (
+            q.name,
+            whole.questionnaire.titles[q.name],
+            _KINDS[q.kind],
+            _typical(q, codes, data.people),
+            _missing(codes, data.people),
+        )
         for q, codes in zip(questions, data.answers.codes.T, strict=True)
     ]
     columns = (
-        Field("predictor", "Predictor"),
+        Field("predictor"),
+        Field("label", "Predictor"),
         Field("type", "Type"),
         Field("answers", "Answers"),
         Field("missing", "Missing", "s"),

@@ -45,7 +45,11 @@ def explanation_blocks(explanation: Explanation, prefix: str) -> list[Block]:
     order = list(dict.fromkeys(question for question, _ in changes))
     return [
         *_comparisons(explanation.model, changes, prefix),
-        *_curves(explanation.curves, order, prefix),
+        *_curves(
+            explanation.curves,
+            {name: explanation.model.questionnaire.titles[name] for name in order},
+            prefix,
+        ),
     ]
 
 
@@ -65,11 +69,12 @@ def strongest_first(model: Model) -> dict[tuple[str, str], dict[str, Comparison]
 
 def change_name(model: Model, comparison: Comparison) -> str:
     question = model.questionnaire.questions[model.questionnaire.names.index(comparison.question)]
+    title = model.questionnaire.titles[question.name]
     if comparison.level:
-        return f"{question.name}: {comparison.level} vs {question.reference_answer}"
+        return f"{title}: {comparison.level} vs {question.reference_answer}"
     if question.levels:
-        return f"{question.name}: a step towards {question.levels[-1]}"
-    return f"{question.name}: {comparison.typical_change:,.10g} higher"
+        return f"{title}: a step towards {question.levels[-1]}"
+    return f"{title}: {comparison.typical_change:,.10g} higher"
 
 
 def _is_used(comparison: Comparison) -> bool:
@@ -125,11 +130,13 @@ def _comparisons(
     ]
 
 
-def _curves(curves: tuple[Curve, ...], order: list[str], prefix: str) -> list[Block]:
+def _curves(curves: tuple[Curve, ...], titles: dict[str, str], prefix: str) -> list[Block]:
     found = {(curve.question, curve.outcome): curve for curve in curves}
     figures = [
-        _curve_figure([found[name, key] for key in OUTCOME_TITLES if (name, key) in found], prefix)
-        for name in order[:_PLOTTED_CURVES]
+        _curve_figure(
+            [found[name, key] for key in OUTCOME_TITLES if (name, key) in found], title, prefix
+        )
+        for name, title in list(titles.items())[:_PLOTTED_CURVES]
     ]
     rows = [
         (curve.question, curve.outcome, *point)
@@ -152,10 +159,10 @@ def _curves(curves: tuple[Curve, ...], order: list[str], prefix: str) -> list[Bl
     ]
 
 
-def _curve_figure(curves: list[Curve], prefix: str) -> Figure:
+def _curve_figure(curves: list[Curve], title: str, prefix: str) -> Figure:
     name, levels, caption = curves[0].question, curves[0].levels, ""
     if not levels:
-        return Figure(f"{prefix}curve-{name}", name, charts.curve_panels(curves))
+        return Figure(f"{prefix}curve-{name}", title, charts.curve_panels(curves))
     shown = np.arange(len(levels))
     if len(levels) > _PLOTTED_LEVELS:
         ranked, half = np.argsort(-curves[-1].mean), _PLOTTED_LEVELS // 2
@@ -171,7 +178,7 @@ def _curve_figure(curves: list[Curve], prefix: str) -> Figure:
         for curve in curves
     ]
     drawing = charts.forest([levels[code] for code in shown], panels, signed=False)
-    return Figure(f"{prefix}curve-{name}", name, drawing, caption)
+    return Figure(f"{prefix}curve-{name}", title, drawing, caption)
 
 
 def selection_section(subject: Subject) -> Section:
@@ -202,7 +209,7 @@ def selection_section(subject: Subject) -> Section:
         Field("joint_rule", "Joint rule", "s"),
         Field("interval_rule", "Interval rule", "s"),
     )
-    names = list(dict.fromkeys(each.question for each in chosen))
+    names = list(dict.fromkeys(model.questionnaire.titles[each.question] for each in chosen))
     text = (
         "Among many predictors, some intervals exclude zero by luck. The joint rule (Bayesian "
         "multiple comparisons) takes the surest first, and stops when the probability that all "
@@ -210,5 +217,5 @@ def selection_section(subject: Subject) -> Section:
         "takes every one whose own 95% interval excludes zero. The joint rule selects "
         f"{listed(names) or 'nothing'}."
     )
-    table = Table("selection", "Variable selection", columns, rows, strong=range(len(chosen)))
+    table = Table("selection", "Variable selection", columns, rows)
     return Section(title, [text, table])

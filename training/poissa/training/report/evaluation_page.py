@@ -6,7 +6,7 @@ from poissa.errors import require_type
 from poissa.training.evaluation import Evaluation
 from poissa.training.report import evidence_sections as sections
 from poissa.training.report import evidence_tables as tables
-from poissa.training.report import invitations, misses
+from poissa.training.report import invitations, misses, performance
 from poissa.training.report.blocks import Alert, Bullets, Section, Table
 from poissa.training.report.page import write_page
 from poissa.training.report.wording import NOT_LEARNED, count, verdict
@@ -38,8 +38,8 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
     source = "The figures are honest only if the model was not trained on these rows."
     brief = [
         *map(Alert, first_warnings(found)),
-        *sections.headline(evidence, found.baseline_is_best),
-        *invitations.sentences(evidence),
+        *performance.how_well(evidence),
+        *performance.where_it_fails(evidence),
         *map(misses.totals_sentence, found.totals),
         Bullets([*notes, *found.notes]),
     ]
@@ -47,7 +47,7 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
         Section("In brief", brief),
         invitations.invitations_section(evidence),
         Section("Against the rival", _rivalry(found, name, rival)),
-        sections.quality_section(evidence, source),
+        sections.quality_section(evidence, source, found.baseline_is_best),
         sections.groups_section(evidence),
         Section("Did the groups' totals hold?", _totals(found)),
     ]

@@ -1,13 +1,11 @@
 """The sections on forecast quality, shared by the training report and the evaluation page."""
 
-import math
 from dataclasses import astuple
 
 from poissa.training.evaluation.evidence import Breakdown, Evidence
 from poissa.training.report import charts, misses
 from poissa.training.report import evidence_tables as tables
 from poissa.training.report.blocks import (
-    Alert,
     Block,
     Field,
     Figure,
@@ -15,36 +13,10 @@ from poissa.training.report.blocks import (
     Heading,
     Section,
     Table,
-    Tiles,
 )
-from poissa.training.report.wording import BASELINE, event_name, signed, verdict
+from poissa.training.report.wording import BASELINE, event_name, verdict
 
 _PLOTTED_GROUPS = 6
-
-
-def headline(evidence: Evidence, baseline_is_best: bool = True) -> list[Block]:
-    """Any clear misses, the main figures, and the verdict on the gain."""
-    overall, tiles = evidence.overall, list[tuple[str, str]]()
-    if overall.mlpd_gain and baseline_is_best:
-        # exp(gain) is the ratio of the geometric mean probabilities of what happened.
-        ratio = signed(math.expm1(min(overall.mlpd_gain.mean, 10)), ".1%")
-        label = f"probability given to what happened, against {BASELINE}"
-        tiles.append((ratio if ratio.startswith("−") else f"+{ratio}", label))
-    for event in [event for event in overall.thresholds if event.calibration][:2]:
-        tiles.append((f"{event.auc:.2f}", f"AUC for {event_name(event.days).lower()}"))
-    if math.isfinite((top := overall.top_shares[1]).days):
-        what = "days" if evidence.last_day > 1 else "absences"
-        label = f"of all {what} fell to the {top.top:.0%} with the highest forecasts"
-        tiles.append((f"{top.days:.0%}", label))
-    if evidence.last_day > 1:
-        held = next(each.randomised for each in overall.coverage if each.level == 0.9)
-        tiles.append((f"{held:.0%}", "of outcomes fell inside their 90% interval"))
-    return [
-        *map(Alert, misses.miss_sentences(evidence)),
-        Tiles(tiles),
-        *baseline_verdict(evidence, baseline_is_best),
-        *misses.no_miss_sentences(evidence),
-    ]
 
 
 def baseline_verdict(evidence: Evidence, baseline_is_best: bool) -> list[str]:
@@ -59,9 +31,14 @@ def baseline_verdict(evidence: Evidence, baseline_is_best: bool) -> list[str]:
     ]
 
 
-def quality_section(evidence: Evidence, source: str) -> Section:
+def quality_section(evidence: Evidence, source: str, baseline_is_best: bool = True) -> Section:
     overall = evidence.overall
-    blocks: list[Block] = [source, tables.baseline_table(overall), misses.ratio_table(evidence)]
+    blocks: list[Block] = [
+        source,
+        *baseline_verdict(evidence, baseline_is_best),
+        tables.baseline_table(overall),
+        misses.ratio_table(evidence),
+    ]
     if evidence.last_day > 1:
         blocks += _spread(evidence)
     blocks += [Heading("Who will be absent?"), tables.threshold_table(overall)]

@@ -7,7 +7,7 @@ from poissa.invitations import Risk
 from poissa.training.evaluation.evidence import Evidence
 from poissa.training.evaluation.invitations import Interval, InvitationRate, Invitations, Reach
 from poissa.training.report.blocks import Block, Field, Section, Table
-from poissa.training.report.wording import FEW, event_name, signed
+from poissa.training.report.wording import FEW, case_name, event_name, signed
 
 _MEASURES = {
     "sensitivity": "cases reached (sensitivity)",
@@ -20,7 +20,6 @@ def invitations_section(evidence: Evidence) -> Section:
     if not evidence.invitations:
         return Section("Whom to invite", [])
     blocks: list[Block] = [
-        *sentences(evidence),
         "These figures tell whom an invitation would reach, and not whether it would help them.",
         *tables(evidence),
         _numbers(evidence.invitations),
@@ -35,14 +34,11 @@ def sentences(evidence: Evidence) -> list[str]:
     opening = f"Inviting the {found.capacity} who rank highest by {risk}"
     shown = [n for n, case in enumerate(found.model.cases) if _is_shown(case.sensitivity)]
     if not shown:
-        days = found.model.share_of_days
-        reached = (
-            f" would have reached {days.value:.0%} of all days, but" if _is_shown(days) else ":"
-        )
-        return [f"{opening}{reached} there are too few people to show how many cases it reaches."]
+        text = f"{opening}: there are too few people to show how many cases that reaches."
+        return [text, *_days_sentence(found)]
     index = next((n for n in shown if found.model.cases[n].days == risk.days), shown[-1])
     case = found.model.cases[index]
-    what = event_name(case.days).lower() if evidence.last_day > 1 else "the outcome"
+    what = case_name(case.days, evidence.last_day)
     text = (
         f"{opening} would have reached {case.sensitivity.value:.0%} of those who went on to have "
         f"{what} (95% interval {case.sensitivity.low:.0%} to {case.sensitivity.high:.0%}); a "
@@ -50,14 +46,29 @@ def sentences(evidence: Evidence) -> list[str]:
         f"{case.number_to_invite.value:.1f} of the invited had it."
     )
     if found.last_year and found.gain and _is_shown(gain := found.gain.cases[index].sensitivity):
-        verdict = "not clearly different from the model"
-        if gain.low > 0 or gain.high < 0:
-            verdict = f"clearly {'fewer' if gain.low > 0 else 'more'} than the model"
         text += (
             " Inviting those most absent last year would have reached "
-            f"{found.last_year.cases[index].sensitivity.value:.0%}, which is {verdict}."
+            f"{found.last_year.cases[index].sensitivity.value:.0%}, which is {_verdict(gain)}."
         )
-    return [text]
+    return [text, *_days_sentence(found)]
+
+
+def _days_sentence(found: Invitations) -> list[str]:
+    """Days are many more than cases, so they can show a difference that cases cannot."""
+    if not _is_shown(days := found.model.share_of_days):
+        return []
+    text = f"The model's invited had {days.value:.1%} of all days"
+    if found.last_year and found.gain and _is_shown(gain := found.gain.share_of_days):
+        share = found.last_year.share_of_days.value
+        text += f", and last year's most absent {share:.1%}, which is {_verdict(gain)}"
+    return [f"{text}."]
+
+
+def _verdict(gain: Interval) -> str:
+    """Of last year's rule, from the model's gain over it."""
+    if gain.low > 0:
+        return "clearly fewer"
+    return "clearly more" if gain.high < 0 else "not clearly different"
 
 
 def tables(evidence: Evidence) -> list[Table]:

@@ -7,7 +7,7 @@ from poissa.training.evaluation.evidence import Breakdown, Evidence, Miss
 from poissa.training.evaluation.ratios import TOO_LOW, Ratio
 from poissa.training.evaluation.totals import BackTest
 from poissa.training.report.blocks import Field, Table
-from poissa.training.report.wording import event_name
+from poissa.training.report.wording import case_name, event_name
 
 _SHOWN_MISSES, _SHOWN_OUTCOMES = 5, 4
 
@@ -36,7 +36,7 @@ def _sentence(miss: Miss, evidence: Evidence) -> str:
         what, per, style = "days", miss.rows, ".1f"
         forecast = f"{ratio.expected / per:.1f} days on average"
     else:
-        what, per, style = event_name(ratio.threshold).lower(), 1, ",.0f"
+        what, per, style = case_name(ratio.threshold, evidence.last_day), 1, ",.0f"
         unit = "people" if overall.rows == overall.people else "rows"
         forecast = f"{ratio.expected:,.0f} {unit}"
     if math.isnan(ratio.observed):

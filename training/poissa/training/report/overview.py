@@ -1,4 +1,4 @@
-"""The sections in words: the summary, the caveats and the model card."""
+"""The caveats and the model card."""
 
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -6,41 +6,16 @@ from importlib.metadata import version
 from poissa.model.questionnaire import Questionnaire
 from poissa.model.team_sharing import Sharing
 from poissa.training.evaluation.figures import Figures
-from poissa.training.report.blocks import Alert, Block, Bullets, Facts, Section
-from poissa.training.report.effects import change_name
-from poissa.training.report.evidence_sections import headline
+from poissa.training.report.blocks import Bullets, Facts, Section
 from poissa.training.report.subject import Subject
 from poissa.training.report.wording import (
     BASELINE,
-    NOT_LEARNED,
-    event_name,
     listed,
     signed,
     with_error,
 )
 
-_SMALL_STUDY, _SHOWN_LEAKS, _SHOWN_FINDINGS = 1000, 10, 5
-_FINDINGS = {
-    "any": ("a lower chance of any absence", "a higher chance of any absence"),
-    "days_if_any": ("fewer days when absent", "more days when absent"),
-    "days": ("fewer days", "more days"),
-}
-
-
-def in_brief(subject: Subject) -> Section:
-    explanation = subject.training.explanation
-    warnings = [*([] if subject.learned else [NOT_LEARNED]), *subject.leaks[:_SHOWN_LEAKS]]
-    blocks: list[Block] = [*map(Alert, warnings), *headline(subject.evidence)]
-    found = [step.comparison for step in explanation.variables.selected[:_SHOWN_FINDINGS]]
-    if found:
-        findings = [
-            f"{change_name(explanation.model, each)} → {_FINDINGS[each.outcome][each.mean > 0]}"
-            for each in found
-        ]
-        blocks += ["The surest associations, which need not be causes:", Bullets(findings)]
-    elif subject.training.data.questionnaire.questions:
-        blocks.append("No single answer's association with absence is sure enough to single out.")
-    return Section("In brief", blocks)
+_SMALL_STUDY = 1000
 
 
 def caveats(subject: Subject) -> Section:
@@ -68,8 +43,6 @@ def _findings(subject: Subject) -> list[str]:
             f"With {subject.people:,} people, only strong associations can be found. One that is "
             "not selected may still be real."
         )
-    if rare := [event_name(e.days).lower() for e in overall.thresholds if not e.calibration]:
-        items.append(f"There were too few people to check the forecasts of {listed(rare)}.")
     if subject.evidence.last_day > 1 and _covers_too_little(overall):
         items.append("The 90% intervals held fewer outcomes than they should: they are too narrow.")
     if not subject.training.data.questionnaire.id_column:
@@ -95,8 +68,7 @@ def model_card(subject: Subject) -> Section:
     facts = [
         ("Model", model.name),
         ("Forecasts", _response(model.questionnaire)),
-        *_register(model.questionnaire),
-        ("Asks for", listed(model.questionnaire.names, 60) or "Nothing."),
+        ("Asks for", listed(list(model.questionnaire.titles.values()), 60) or "Nothing."),
         ("Trained on", f"{len(training.data):,} rows of {subject.people:,} people."),
         ("Performance", score),
         *([("Team totals", _sharing(model.sharing))] if subject.evidence.last_day > 1 else []),
@@ -132,15 +104,6 @@ def _sharing(sharing: Sharing) -> str:
         f"Their intervals let a team's days differ from what its answers suggest by an sd of "
         f"{team_sd:.0%} ({team}), and a year's by {sharing.year_sd:.0%} ({year})."
     )
-
-
-def _register(questionnaire: Questionnaire) -> list[tuple[str, str]]:
-    if (rules := questionnaire.register) is None:
-        return []
-    return [
-        ("Outcome", f"It counts {rules.definition}, in {rules.horizon}."),
-        ("Period", f"It learned from {rules.period}."),
-    ]
 
 
 def _response(questionnaire: Questionnaire) -> str:

@@ -111,10 +111,11 @@ def _reasons(risk: PersonRisk) -> list[Block]:
         direction = "a higher" if reason.reference_chance < risk.chance else "a lower"
         given, usual = _told_apart(risk.chance, reason.reference_chance)
         text = (
-            f"{reason.answer}. This goes with {direction} risk: {given}, where with "
-            f"{reason.reference_answer} it would be {usual}."
+            f"Goes with {direction} risk: {given}, against {usual} with {reason.reference_answer}."
         )
-        facts.append((reason.question, text))
+        if reason.details:
+            text += f" {reason.details}."
+        facts.append((": ".join(filter(None, (reason.question, reason.answer))), text))
     return ["Each is set against a typical answer, with the others left as they are.", Facts(facts)]
 
 

@@ -1,6 +1,7 @@
 """The report on one training run."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from poissa.errors import require_type
@@ -14,7 +15,9 @@ from poissa.training.report import (
     invitations,
     models,
     overview,
+    participants,
     stages,
+    summary,
 )
 from poissa.training.report.blocks import Section
 from poissa.training.report.page import write_page
@@ -34,19 +37,23 @@ def _quality(subject: Subject) -> Section:
 
 # In order. To add a section, list its function; one that returns no blocks is left out.
 SECTIONS: tuple[Callable[[Subject], Section], ...] = (
-    overview.in_brief,
+    summary.in_brief,
     lambda subject: invitations.invitations_section(subject.evidence),
-    lambda subject: data.data_section(subject, data.absence_tiles(subject)),
-    _quality,
+    lambda subject: data.data_section(
+        subject, data.absence_tiles(subject), participants.blocks(subject)
+    ),
     lambda subject: evidence_sections.groups_section(subject.evidence),
+    effects.effects_section,
+    overview.caveats,
+    overview.model_card,
+)
+APPENDIX: tuple[Callable[[Subject], Section], ...] = (
+    _quality,
     stages.leave_one_out_section,
     models.leaderboard_section,
     estimates.estimates_section,
-    effects.effects_section,
     effects.selection_section,
     stages.pruning_section,
-    overview.caveats,
-    overview.model_card,
 )
 
 
@@ -67,8 +74,9 @@ def write_report(training: Training, folder: Path | str) -> Path:
         f"Forecasts of {data.questionnaire.response.name}, learned from {len(data):,} rows of "
         f"{subject.people:,} people."
     )
-    title, builders = "Sickness absence model", SECTIONS
+    title, builders, appendix = "Sickness absence model", SECTIONS, APPENDIX
     if data.kind == MEASUREMENT:
-        title, builders = "Regression model", continuous.SECTIONS
+        title, builders, appendix = "Regression model", continuous.SECTIONS, ()
     sections = [build(subject) for build in builders]
+    sections += [replace(build(subject), appendix=True) for build in appendix]
     return write_page(Path(folder, "report.html"), title, subtitle, sections)

@@ -27,6 +27,11 @@ def event_name(days: int) -> str:
     return "Any absence" if days == 1 else f"{days} or more days"
 
 
+def case_name(days: int, last_day: int) -> str:
+    """What a case went on to have. A yes-or-no model's outcome need not be any absence."""
+    return event_name(days).lower() if last_day > 1 else "the outcome"
+
+
 def day_range(days: DayBin) -> str:
     if days.last is None:
         return f"{days.first}+"
