@@ -51,7 +51,7 @@ def of_every_year(contracts: Contracts, coverage: Coverage) -> Baselines:
             "--every-year needs a whole calendar year of spells; if the register covers one, "
             "say so with --register-start and --register-end"
         )
-    everyone, parts = np.unique(contracts.periods.person), []
+    everyone, parts = contracts.people, []
     for first, after in pairwise(januaries):
         start, stop = np.full(len(everyone), first), np.full(len(everyone), after)
         contract = contracts.first_in(everyone, start, stop)
@@ -64,7 +64,7 @@ def of_every_year(contracts: Contracts, coverage: Coverage) -> Baselines:
 def of_one_day(as_of: int, contracts: Contracts, coverage: Coverage) -> Baselines:
     """The year from that day, for everyone employed on it, up to any end that is already known."""
     periods = contracts.periods
-    person = np.unique(periods.person)
+    person = contracts.people
     day = np.full(len(person), as_of)
     contract = contracts.first_in(person, day, day + 1)
     start, stop = _as_agreed(day, years_later(1)[day], contract, contracts)

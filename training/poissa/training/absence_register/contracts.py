@@ -24,6 +24,10 @@ class Contracts:
     has_shares: bool = False
     other_columns: tuple[str, ...] = ()  # of the employment table, such as a unit
 
+    @property
+    def people(self) -> Ints:
+        return np.flatnonzero(np.bincount(self.periods.person))
+
     def with_always_employed(self, person: Ints) -> "Contracts":
         periods, never = self.periods, np.full(len(person), NEVER)
         added = Periods(

@@ -39,6 +39,8 @@ class People:
         positions, cells = pd.factorize(table.frame[column])
         table.refuse(positions < 0, column, "the id is missing")
         text = cells.astype(str).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+        if not self._loose and text.equals(cells):  # hashing a million ids again is slow
+            return positions, text, text
         merged, ids = pd.factorize(_loosen(text) if self._loose else text)
         first = np.unique(merged, return_index=True)[1]
         return merged[positions], ids, cells[first] if cells.dtype.kind == "i" else text[first]

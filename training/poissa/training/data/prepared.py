@@ -89,7 +89,7 @@ def register_rules(
         planned = find_column(frame, PLANNED) is not None
         notes.append(
             f"The time at risk is {POTENTIAL}, which is known only afterwards: if people left "
-            "during the year, the scores are better than a forecast's."
+            "or took leave, the scores are too good, and forecasts for planned days too high."
             + f" Without --exposure it is {PLANNED}."
             * planned
         )
