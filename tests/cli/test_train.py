@@ -44,6 +44,7 @@ def test_versions_aliases_and_child_runs(run, folder):
     scores = {row["name"]: row["cv_mlpd"] for row in first["candidates"]}
     assert first["chosen"] == max(scores, key=scores.get)
     assert Path(first["report"]).is_file()
+    assert first["predictors"] == ["deps_score", "pain_impairment"]
     model = Registry().load()[0]
     assert model.validation.cv_mlpd == first["cv_mlpd"]
     assert {c.question for c in model.comparisons} == {"deps_score", "pain_impairment"}
@@ -61,6 +62,13 @@ def test_versions_aliases_and_child_runs(run, folder):
     assert "version 4 as challenger" in weaker.out
     assert "no clear gain" in weaker.err
     assert weaker.out.startswith("This model did not learn from the answers")
+
+
+def test_max_questions(run):
+    printed = run("--model", "negbin/linear", "--max-questions", "1", "--name", "short", "--json")
+    model = Registry().load("models:/short@champion")[0]
+    assert json.loads(printed.out)["predictors"] == list(model.questionnaire.names)
+    assert len(model.questionnaire.names) == 1
 
 
 def test_a_run_whose_fits_all_fail_registers_nothing(run, folder, cohort):

@@ -36,6 +36,12 @@ def print_training(training: "Training") -> None:
         f"{validation.gain:+.3f} ± {validation.gain_se:.3f} over no predictors. Higher is better.",
         soft_wrap=True,
     )
+    if training.shortening:
+        from poissa.training.report.questions import share_sentence
+
+        asked = ", ".join(each.name for each in training.shortening.asked if each.cost)
+        results.print(share_sentence(training.shortening), soft_wrap=True)
+        results.print(f"Asked: {asked or 'nothing'}", soft_wrap=True)
 
 
 def _print_standings(title: str, standings: Sequence["Standing"]) -> None:

@@ -46,6 +46,9 @@ def train(
         Literal["thesis"] | None, typer.Option(help="The analysis of Kahilakoski (2011).")
     ] = None,
     max_days: Annotated[int | None, typer.Option(help="The most days possible (366).")] = None,
+    max_questions: Annotated[
+        int | None, typer.Option(metavar="K", help="Keep the best K questions, or fewer.")
+    ] = None,
     folds: Annotated[int | None, typer.Option(help="Folds of the validation (5).")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds folds and draws (0).")] = None,
     name: Name = DEFAULT_NAME,
@@ -83,6 +86,7 @@ def train(
         models=model or None,
         preset=preset,
         max_days=max_days,
+        max_questions=max_questions,
         seed=seed,
         validation={"folds": folds},
         file=file_settings(encoding, separator, decimal, header_row, sheet),
@@ -127,6 +131,8 @@ def _print(
             {
                 **{key: getattr(registered, key, None) for key in ("name", "version", "alias")},
                 "chosen": training.model.name,
+                "predictors": training.model.questionnaire.names,
+                "shortening": training.shortening,
                 "cv_mlpd": validation.cv_mlpd,
                 "baseline": validation.baseline,
                 "learned": validation.learned,

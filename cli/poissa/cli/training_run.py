@@ -108,7 +108,9 @@ def _record(training: Training, validation: Validation, report_folder: Path) -> 
             "rows": len(data),
             "predictors": ", ".join(data.questionnaire.names),
             "validation": validation.method,
-            **study.model_dump(include={"response", "exposure", "max_days", "preset", "seed"}),
+            **study.model_dump(
+                include={"response", "exposure", "max_days", "max_questions", "preset", "seed"}
+            ),
             **study.fitting.model_dump(),
         },
         metrics={key: getattr(validation, key) for key in ("cv_mlpd", "baseline_mlpd", "gain_se")},

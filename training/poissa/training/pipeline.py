@@ -40,6 +40,7 @@ from poissa.training.selection.folds import Split
 from poissa.training.selection.leaderboard import Standing
 from poissa.training.selection.plan import Plan, make_plan
 from poissa.training.selection.pool import Progress, TaskPool, open_pool
+from poissa.training.selection.shortening import search_questions
 from poissa.training.selection.stacking import stack
 from poissa.training.selection.trials import Trial, best_trial, run_leave_one_out, run_trials
 from poissa.training.study import Study, study_from, with_preset
@@ -66,7 +67,7 @@ def fit(
     'negbin/linear'
     """
     declared = _declared(frame, model, study, settings)
-    declared.refuse("fit", "prune", *settings.keys() & {"validation"})
+    declared.refuse("fit", "prune", "max_questions", *settings.keys() & {"validation"})
     if len(declared.models) > 1:
         raise InputError("fit takes one model: choose with model=, or compare them with train")
     study = with_preset(declared)
@@ -104,7 +105,8 @@ def train(
         scheduler: The address of a Dask cluster to run the candidates on.
         progress: Told how many tasks are done, and how many are planned so far.
         on_data: Given the checked data before any fit.
-        settings: Keys of the study file, which take precedence: response, id, exposure, ...
+        settings: Keys of the study file, which take precedence: response, id, exposure,
+            max_questions, ...
 
     >>> from poissa.training.simulate import simulate_cohort
     >>> frame = simulate_cohort(300)
@@ -119,8 +121,13 @@ def train(
     with threadpool_limits(1):
         with open_pool(workers, scheduler, progress) as pool:
             baseline, trials, loo_leaderboard = _run_candidates(plan, pool)
+            # Held-out rows keep every question, since each split may choose different ones.
+            compared, search = plan, None
+            if plan.study.max_questions is not None:
+                search = search_questions(plan, trials, baseline, pool)
+                plan, trials = plan.asking(search.questions), search.trials
         fitter = Fitter(plan.design)
-        chosen, choice = _fit_choice(plan, fitter, trials, baseline)
+        chosen, choice = _fit_choice(compared, fitter, trials, baseline)
         explain = partial(_explain, plan=plan, any_effect=_any_effect(plan, fitter, choice))
         explanation, pruned = explain(chosen), None
         chosen = explanation.model
@@ -147,8 +154,17 @@ def train(
         if chosen.kind.served:
             chosen = replace(chosen, drift=drift_reference(chosen, sample.answers, sample.people))
     held_out = choice.held_out()
+    shortening = search.summary(compared.sample, choice) if search else None
     return Training(
-        chosen, plan.study, plan.data, leaderboard, held_out, explanation, pruned, loo_leaderboard
+        chosen,
+        plan.study,
+        plan.data,
+        leaderboard,
+        held_out,
+        explanation,
+        pruned,
+        loo_leaderboard,
+        shortening,
     )
 
 

@@ -12,6 +12,7 @@ from poissa.training.analysis.variables import VariableSelection
 from poissa.training.data.dataset import Dataset
 from poissa.training.selection.choice import HeldOut
 from poissa.training.selection.leaderboard import Standing
+from poissa.training.selection.shortening import Shortening
 from poissa.training.study import Study
 
 
@@ -37,6 +38,7 @@ class Training:
     explanation: Explanation  # of the chosen model or, with `prune`, of the model before pruning
     pruned: Explanation | None  # with `prune`: of its refit, which the leaderboard also lists
     loo_leaderboard: tuple[Standing, ...]  # with the method "loo": fast LOO of every candidate
+    shortening: Shortening | None = None  # with `max_questions`
 
     def leaderboard_frame(self, *, loo: bool = False) -> pd.DataFrame:
         """A row for each candidate, best first, and a column for each field of `Standing`.

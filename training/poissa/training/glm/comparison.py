@@ -20,7 +20,7 @@ from poissa.training.study.schema import require_study
 
 COUNT_FAMILIES = ("poisson", "negbin", "hurdle-poisson", "hurdle-negbin", "zip", "zinb")
 # A study file that is shared with `train` may hold these.
-_OF_TRAINING = ("models", "preset", "prune", "validation", "fitting")
+_OF_TRAINING = ("models", "preset", "prune", "max_questions", "validation", "fitting")
 _OFFERED = (*COUNT_FAMILIES, "bernoulli")
 
 

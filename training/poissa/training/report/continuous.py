@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from poissa.model.response_kinds import MEASUREMENT
-from poissa.training.report import data, effects, estimates, models, stages
+from poissa.training.report import data, effects, estimates, models, questions, stages
 from poissa.training.report.blocks import Alert, Field, Section, Table
 from poissa.training.report.subject import Subject
 from poissa.training.report.wording import BASELINE, NOT_LEARNED, signed, with_error
@@ -45,6 +45,7 @@ SECTIONS = (
     _in_brief,
     data.data_section,
     _coverage,
+    questions.questions_section,
     stages.leave_one_out_section,
     models.leaderboard_section,
     estimates.estimates_section,

@@ -16,6 +16,7 @@ from poissa.training.report import (
     models,
     overview,
     participants,
+    questions,
     stages,
     summary,
 )
@@ -44,6 +45,7 @@ SECTIONS: tuple[Callable[[Subject], Section], ...] = (
     ),
     lambda subject: evidence_sections.groups_section(subject.evidence),
     effects.effects_section,
+    questions.questions_section,
     overview.caveats,
     overview.model_card,
 )

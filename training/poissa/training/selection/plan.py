@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from poissa.errors import InputError
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
@@ -14,6 +15,7 @@ from poissa.training.fitting.spec import ModelSpec
 from poissa.training.fitting.training_data import dataset_for
 from poissa.training.selection import candidates
 from poissa.training.selection.folds import Split, make_splits
+from poissa.training.selection.question_costs import check_budget
 from poissa.training.selection.stacking import MAX_MEMBERS
 from poissa.training.study import Study, with_preset
 
@@ -37,6 +39,12 @@ class Plan:
             stacked = not (study.models or study.prune or study.validation.method == "loo")
         return MAX_MEMBERS if stacked else 1
 
+    def asking(self, questions: tuple[int, ...]) -> "Plan":
+        """The same rows and splits, with only these questions."""
+        data = self.data.asking(questions)
+        design = Design(data, self.study.fitting, self.study.seed)
+        return replace(self, design=design, data=data, sample=self.sample.asking(questions))
+
 
 def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
     """InputError for anything in the table or the study that would stop training."""
@@ -44,6 +52,10 @@ def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
     specs = candidates.named_specs(study)
     refuse_idle_settings(declared.fitting, specs)
     data = dataset_for(frame, study, specs)
+    if study.max_questions is not None:
+        if all(spec.structure == ("none",) for spec in specs):
+            raise InputError("max_questions needs a candidate with predictors")
+        check_budget(data, study.max_questions)
     if study.preset:
         specs = candidates.over_groups(specs, study, data.questionnaire)
     sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))

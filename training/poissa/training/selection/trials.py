@@ -1,8 +1,8 @@
 """Candidates scored on held-out rows, with all that is learned refitted in each split."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -47,9 +47,17 @@ def long_absence(data: Dataset) -> int:
 
 
 def run_trials(
-    specs: list[ModelSpec], data: Dataset, splits: list[Split], seed: int, pool: TaskPool
+    specs: list[ModelSpec],
+    data: Dataset,
+    splits: list[Split],
+    seed: int,
+    pool: TaskPool,
+    questions: Sequence[tuple[int, ...]] = (),
 ) -> list[Trial]:
+    """`questions`, if given, holds for each split the only ones that its models may learn from."""
     sides = [(data.take(split.train), data.take(split.test)) for split in splits]
+    for index, asked in enumerate(questions):
+        sides[index] = _with_others_blank(sides[index][0], asked), sides[index][1]
     tasks = [
         partial(_run, alike, train, seed, partial(_on_held_out, test, long_absence(data)))
         for alike in _sharing_parts(specs)
@@ -66,6 +74,13 @@ def run_leave_one_out(
     tasks = [partial(_run, alike, data, seed, _on_cavities) for alike in _sharing_parts(specs)]
     found = {trial.spec.name: trial for trials in pool.run(tasks) for trial in trials}
     return [found[spec.name] for spec in specs]
+
+
+def _with_others_blank(data: Dataset, asked: tuple[int, ...]) -> Dataset:
+    """A model gives an unanswered question no input, yet still reads rows that have them all."""
+    kept = np.isin(np.arange(len(data.questionnaire.questions)), asked)
+    codes = np.where(kept, data.answers.codes, np.nan)
+    return replace(data, answers=replace(data.answers, codes=codes))
 
 
 def _sharing_parts(specs: list[ModelSpec]) -> list[list[ModelSpec]]:

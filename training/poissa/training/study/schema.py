@@ -100,6 +100,7 @@ class Study(StudySection):
     models: tuple[str, ...] = ()
     preset: Literal["thesis"] | None = None
     prune: bool = False  # also refit with only the predictors whose signs are known
+    max_questions: int | None = Field(default=None, ge=0)  # that the model may ask
     seed: int = Field(default=0, ge=0)
     file: FileSettings = FileSettings()
     validation: ValidationSettings = ValidationSettings()
@@ -109,6 +110,13 @@ class Study(StudySection):
     def _exposure_is_named(self) -> Self:
         if (self.exposure_in_days or self.rescale_to_days) and not self.exposure:
             raise ValueError("exposure_in_days and rescale_to_days need an exposure column")
+        return self
+
+    @model_validator(mode="after")
+    def _one_way_to_choose_predictors(self) -> Self:
+        rivals = self.prune or self.preset or self.validation.method == "loo"
+        if self.max_questions is not None and rivals:
+            raise ValueError('max_questions goes with neither prune, a preset nor the method "loo"')
         return self
 
     def column(self, name: str) -> Column:
