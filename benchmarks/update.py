@@ -31,8 +31,15 @@ def scores(model, frame):
     return model.log_scores(model.reader.read_table(frame), frame.y.to_numpy())[:2].mean(axis=1)
 
 
+def long_absences(model, frame):
+    """Forecast and observed counts of 30 or more days, among the younger and the older."""
+    chances = model.predict(frame, quantiles=(), thresholds=[30]).p_ge_30
+    young = frame.age < 45 if "age" in frame else frame.age_group == "under_37"
+    return [(chances[rows].sum(), (frame.y[rows] >= 30).sum()) for rows in (young, ~young)]
+
+
 def compare(label, parent, rows, options, rival=True):
-    found, seconds = [], 0.0
+    found, tails, seconds = [], [], 0.0
     for seed in range(options.draws):
         shuffled = rows.sample(frac=1, random_state=seed)
         few, fresh = shuffled[:PEOPLE], shuffled[PEOPLE:]
@@ -43,14 +50,17 @@ def compare(label, parent, rows, options, rival=True):
         (mlpd, days), (old, old_days) = scores(updated, fresh), scores(parent, fresh)
         gains = mlpd - old, mlpd - scores(new, fresh)[0], updated.validation.cv_mlpd - mlpd
         found.append([*gains, days / fresh.y.mean(), old_days / fresh.y.mean()])
+        tails.append(long_absences(updated, fresh))
     *gains, ratio, old_ratio = np.transpose(found)
     over_parent, over_new, optimism = (f"{gain.mean():+.4f} ± {sem(gain):.4f}" for gain in gains)
+    younger, older = np.divide(*np.sum(tails, axis=0).T)
     wins = [f"in {np.sum(gain > 0)} of {options.draws}" for gain in gains]
     print(
         f"{label}: over the parent {over_parent}, {wins[0]}; "
         + f"over a new model {over_new}, {wins[1]}; " * rival
         + f"forecast over observed days {ratio.mean():.2f} (the parent's {old_ratio.mean():.2f}), "
         f"mean absolute error {np.abs(ratio - 1).mean():.0%}; quoted less fresh MLPD {optimism}; "
+        f"forecast over observed long absences {younger:.2f} (younger), {older:.2f} (older); "
         f"{seconds / options.draws:.1f} CPU s",
         flush=True,
     )

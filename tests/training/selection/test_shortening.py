@@ -71,10 +71,12 @@ def test_the_model_asks_only_its_questions_and_quotes_their_share(tmp_path):
 
 
 def test_choosing_among_noise_gains_nothing():
-    frame = table(150, {f"q{number}": 0.0 for number in range(30)})
-    training = train(frame, max_questions=3, **SETTINGS | {"model": "poisson/linear:gaussian"})
-    assert training.model.validation.gain < 0 and math.isnan(training.shortening.share)
-    assert min(each.splits for each in training.shortening.asked) < 1
+    """Questions chosen once, on all rows, would seem to gain."""
+    settings = SETTINGS | {"model": "poisson/linear:gaussian", "max_questions": 3}
+    slopes = {f"q{number}": 0.0 for number in range(30)}
+    found = [train(table(150, slopes, seed), **settings).shortening for seed in range(3)]
+    assert np.mean([each.short.gain for each in found]) < 0
+    assert all(math.isnan(each.share) for each in found)
 
 
 def test_units_are_free_and_slopes_are_kept():

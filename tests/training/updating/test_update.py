@@ -73,6 +73,21 @@ def test_it_follows_a_shift_and_costs_little_without_one(parent, factor, least_g
     assert ratio == pytest.approx(1, abs=0.15)
 
 
+def test_large_personal_effects_are_not_taken_for_a_shift():
+    def rows(count, seed, each=1):
+        rng = np.random.default_rng([seed, count])
+        rates = np.exp(rng.normal(0.2, 1.2, count // each)).repeat(each)
+        return people(count, seed).assign(
+            employee_id=np.arange(count) // each, absence_days=rng.poisson(rates)
+        )
+
+    settings = {"predictors": PREDICTORS, "random": {"employee_id": {}}, **SETTINGS}
+    old, fresh = fit(rows(900, 1, each=3), model="poisson/linear", **settings), rows(2000, 2)
+    mlpd, ratio = np.mean([scores(moved(old, rows(150, seed)), fresh) for seed in range(3, 9)], 0)
+    assert mlpd > scores(old, fresh)[0] - 0.005
+    assert ratio == pytest.approx(scores(old, fresh)[1], rel=0.15)
+
+
 def test_many_rows_move_the_slopes(parent):
     def reversed_scale(frame):
         return frame.assign(pain_impairment=8 - frame.pain_impairment.clip(upper=8))

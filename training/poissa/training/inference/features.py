@@ -55,7 +55,8 @@ class LatentFeatures:
                 self.residual += self._processes[index].residual
             else:
                 for rows in blocks(len(x), BLOCK_ROWS):
-                    self.features[rows, span] = term.features(x[rows])
+                    self.features[rows, span] = phi = term.features(x[rows])
+                    self.residual[rows] += term.residual(x[rows], phi)
 
     def pullback(self, of_features: Array, of_residual: Array) -> list[Gradients]:
         """From a function's gradients in Φ and D to those in each term's log hyperparameters."""

@@ -114,7 +114,8 @@ def _people(parent: Model, frame: pd.DataFrame, named: str | None, notes: list[s
     stored = parent.questionnaire.id_column
     for name in filter(None, (stored, *filter(names_person_id, map(str, frame.columns)))):
         if (ids := find_column(frame, name)) is not None:
-            notes.append(f"Took {ids.name} as the id of each person; if it is not, give --id.")
+            if name != stored:
+                notes.append(f"Took {ids.name} as the id of each person; if it is not, give --id.")
             return number_people(ids)
     if stored:
         raise InputError(f"the table has no column named {stored}; name each row's person: --id")

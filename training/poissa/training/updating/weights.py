@@ -13,11 +13,10 @@ import numpy as np
 from scipy.linalg import block_diag, lu_factor, lu_solve
 from scipy.special import softmax
 
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, row_dots
 from poissa.model.component import Component
 from poissa.model.families import Likelihood
 from poissa.model.groups import GroupEffect
-from poissa.model.latents import Latents
 from poissa.model.terms import Constant, consecutive_spans
 from poissa.reprs import brief_repr
 from poissa.training.fitting.estimates.inflation import variance_inflation
@@ -141,7 +140,11 @@ def _gaussian_likelihood(
     values, vectors = np.linalg.eigh(information)
     information = vectors * np.abs(values) @ vectors.T  # curvature can have either sign
     gradient = np.concatenate([score @ phi for score, phi in zip(scores, features, strict=True)])
-    mode = np.append(prior.weight_change(posterior.a), np.zeros(extra))
-    latents = Latents(posterior.mean, posterior.factor.marginals())
-    inflation = variance_inflation(likelihood, rows.y, latents, rows.people)
-    return (gradient + information @ mode) / inflation, information / inflation
+    mode, covariance = posterior.factor.weights(posterior.a)
+    of_rows = np.empty((count, count, n))
+    for i, j in product(range(count), repeat=2):
+        of_rows[i, j] = row_dots(features[i] @ covariance[spans[i], spans[j]], features[j])
+    inflation = variance_inflation(
+        scores[:count], curvature.T[:count, :count], of_rows, rows.people
+    )
+    return (gradient + information[:, : len(mode)] @ mode) / inflation, information / inflation
