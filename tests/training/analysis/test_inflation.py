@@ -17,7 +17,8 @@ def test_the_inflation_of_a_poisson_is_the_variance_over_the_mean(ratio, copies)
     rng, people = np.random.default_rng(0), np.repeat(np.arange(20_000), copies)
     days = rng.negative_binomial(1, 1 / 4, 20_000) if ratio > 1 else rng.poisson(3, 20_000)
     latents = Latents(np.full((1, len(people)), np.log(3)), np.full((1, 1, len(people)), 1e-5))
-    found = variance_inflation(Poisson(), days[people], latents, people)
+    jet = Poisson().jet(days[people], latents.mean)
+    found = variance_inflation(jet.first, -jet.second, latents.covariance, people)
     assert found == pytest.approx(ratio * copies, rel=0.06)
 
 

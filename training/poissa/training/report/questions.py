@@ -29,6 +29,7 @@ def questions_section(subject: Subject) -> Section:
         Field("questions", "Questions", "d"),
         Field("share_of_splits", "Chosen in validation splits", ".0%"),
     )
+    titles = subject.training.model.questionnaire.titles
     asked = sorted(found.asked, key=lambda each: (not each.cost, -each.splits))
     blocks: list[Block] = [
         f"{share_sentence(found)} The questions were chosen anew in each split of the validation, "
@@ -46,7 +47,7 @@ def questions_section(subject: Subject) -> Section:
             "questions",
             "What the model asks",
             columns,
-            [(each.name, each.cost, each.splits) for each in asked],
+            [(titles[each.name], each.cost, each.splits) for each in asked],
             asked_caption,
         ),
     ]
@@ -77,5 +78,7 @@ def _curve(found: Shortening) -> Drawing:
     drawing.line([x.start, x.end], y(found.full.gain), FAINT, 1.5, dashed=True)
     drawing.line(x(sizes), y(gains), ACCENT, 2.2)
     drawing.dot(x(short.questions), y(short.gain), SECOND)
-    drawing.legend([("the best so many", ACCENT), ("this model", SECOND), ("all questions", FAINT)])
+    drawing.legend(
+        [("the best of each length", ACCENT), ("this model", SECOND), ("all questions", FAINT)]
+    )
     return drawing
