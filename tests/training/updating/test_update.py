@@ -166,6 +166,8 @@ def test_a_registers_earlier_years_do_not_count_twice():
     updated = update(fit(table[table.year < 2024], model="negbin/linear"), table)
     assert set(table.year.iloc[updated.data.positions]) == {2024}
     assert updated.model.questionnaire.register.years == (2022, 2024)
+    with pytest.raises(InputError, match="already learned"):
+        update(updated.model, table)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from poissa.errors import InputError
 from poissa.model import Model
-from poissa.model.answers import Answers, find_column, row_number, take_rows
+from poissa.model.answers import find_column, row_number, take_rows
 from poissa.model.arrays import Array
 from poissa.model.history.rules import YEAR
 from poissa.model.history.table_note import NOTE_COLUMN, read_note
@@ -20,6 +20,7 @@ from poissa.training.data.sentinels import find_sentinels
 from poissa.training.updating.labels import groupings_of, with_new_labels
 
 MIN_UPDATE_PEOPLE = 50
+_CHECKED_YEARS = 30
 
 
 def read_new_rows(
@@ -50,7 +51,7 @@ def read_new_rows(
             f"and the table has {headcount}; until then, use the model as it is"
         )
     parent.kind.check_headcount(y, people, response.name)
-    _refuse_seen_table(parent, parent.reader.read_table(frame), y)
+    _refuse_seen_rows(parent, frame, y)
     parent = with_new_labels(parent, frame, people, notes)
     answers = parent.reader.read_table(frame)
     if answers.problems:
@@ -102,7 +103,8 @@ def _unseen_years(
         return parent, usable
     if earlier := np.count_nonzero(usable & ~later):
         notes.append(
-            f"Left out {earlier:,} rows of {last} and before: the model has learned those years."
+            f"Left out {earlier:,} rows of {last} and before, which the model may have learned "
+            f"from. If they are another employer's, remove the column {YEAR} to use them too."
         )
     register = replace(register, years=(first, int(years[later].max())))
     return replace(parent, questionnaire=replace(parent.questionnaire, register=register)), later
@@ -122,8 +124,17 @@ def _people(parent: Model, frame: pd.DataFrame, named: str | None, notes: list[s
     return np.arange(len(frame))
 
 
-def _refuse_seen_table(parent: Model, answers: Answers, y: Array) -> None:
-    table = parent.questionnaire.names, answers, y
-    # The registry's digest, which is all that release 0.1.0 kept, depends on the rows' order.
-    if {unordered_fingerprint(*table), fingerprint(*table)} & set(tables_learned(parent)):
-        raise InputError("the model has already learned from this table; an update needs new rows")
+def _refuse_seen_rows(parent: Model, frame: pd.DataFrame, y: Array) -> None:
+    """The whole table, or a register's years up to or from any one, may have been learned."""
+    answers, seen = parent.reader.read_table(frame), set(tables_learned(parent))
+    years = np.zeros(len(y))
+    if parent.questionnaire.register and find_column(frame, YEAR) is not None:
+        years = np.nan_to_num(read_numbers(frame, YEAR))
+    edges = np.unique(years)[-_CHECKED_YEARS:]
+    for inside in (*(years <= edge for edge in edges), *(years >= edge for edge in edges[1:])):
+        table = parent.questionnaire.names, answers.take(np.flatnonzero(inside)), y[inside]
+        # The registry's digest, which is all that release 0.1.0 kept, depends on the rows' order.
+        if seen & {unordered_fingerprint(*table), fingerprint(*table)}:
+            raise InputError(
+                "the model has already learned from this table; an update needs new rows"
+            )
