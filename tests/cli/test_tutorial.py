@@ -1,5 +1,6 @@
 """Follows the tutorial and the how-to of one questionnaire, with the server on free ports."""
 
+import json
 import re
 import runpy
 import shlex
@@ -67,8 +68,20 @@ def test_a_year_with_a_register():
     assert pd.read_csv("forecasts.csv")["error"].isna().all()
     units = pd.read_csv("units.csv")
     assert units["members"].sum() == len(pd.read_csv("today.csv"))
-    assert (units["mean_full_time_days"] / units["mean_days"]).between(0.8, 0.99).all()
-    assert "baselines in 2022 to 2025" in next(Path().rglob("report.html")).read_text()
+    forecasts, today = pd.read_csv("forecasts.csv"), pd.read_csv("today.csv")
+    full_time_days = (forecasts["mean_days"] * today["work_share"]).groupby(today["unit"]).sum()
+    assert units["mean_days"].tolist() == pytest.approx(full_time_days.tolist())
+    run(["predict", "today.csv", "--by=unit", "--model=models:/sickness-absence/1", "--out=u.csv"])
+    plain = pd.read_csv("u.csv").sort_values("unit")
+    assert plain["mean_full_time_days"].tolist() == pytest.approx(full_time_days.tolist())
+    assert forecasts["invite"].sum() == int(0.08 * len(today))
+    assert "in 100 people who answer like this" in Path("page.html").read_text(encoding="utf-8")
+    reports = [page.read_text(encoding="utf-8") for page in Path().rglob("report.html")]
+    assert any("baselines in 2022 to 2025" in report for report in reports)
+    assert "version 2 as champion" in printed["update"]
+    first = ["--model", "models:/sickness-absence/1", "--json"]
+    checked = CliRunner().invoke(app, ["evaluate", "years.csv", *first])
+    assert json.loads(checked.stdout)["rows"] == (pd.read_csv("years.csv")["year"] == 2026).sum()
     assert variables["after"] > 1.2 * variables["before"]
 
 

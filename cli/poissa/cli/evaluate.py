@@ -139,7 +139,15 @@ def _print_tables(found: "Evaluation", name: str, rival: str) -> None:
             if crowded:
                 width = min(width, _CROWDED_WIDTH)
             justify: JustifyMethod = "right" if field.numeric else "left"
-            table.add_column(field.heading, justify=justify, overflow="fold", width=width)
+            # In a roomy table it is the labels that give way, and never the figures.
+            fixed = width if crowded or field.numeric else None
+            table.add_column(
+                field.heading,
+                justify=justify,
+                overflow="fold",
+                width=fixed,
+                no_wrap=field.numeric and not crowded,
+            )
         for row in cells:
             table.add_row(*row)
         results.print(block.title, style="bold")

@@ -105,6 +105,21 @@ def register_rules(
     return replace(note.rules, years=tuple(map(int, span)))
 
 
+def unseen_years(frame: pd.DataFrame, usable: Array, last: int, notes: list[str]) -> Array:
+    """The usable rows after a model's `last` year if there are any, and else all of them.
+
+    A register's next table repeats its earlier years, which the model has learned.
+    """
+    if not (later := usable & (_years(frame) > last)).any():
+        return usable
+    if earlier := np.count_nonzero(usable & ~later):
+        notes.append(
+            f"Left out {earlier:,} rows of {last} and before, which the model may have learned "
+            f"from. If they are another employer's, remove the column {YEAR} to use them too."
+        )
+    return np.asarray(later)
+
+
 def column_labels(frame: pd.DataFrame) -> dict[str, str]:
     """The wording of questions, from an SPSS or Stata file or from the one behind `prepare`."""
     note = _note(frame)

@@ -23,6 +23,7 @@ from poissa.text import fold
 from poissa.training.analysis.sharing import number_labels, period_column
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
+from poissa.training.data.prepared import unseen_years
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
 from poissa.training.evaluation.groups import (
     Subgroups,
@@ -119,6 +120,10 @@ def evaluate(
         raise InputError("the two models forecast different responses, so they cannot be compared")
 
     known = ~np.isnan(days)
+    no_response = int(np.sum(~known))
+    registers = filter(None, (each.questionnaire.register for each in models))
+    if learned_years := [year for rules in registers for year in rules.years]:
+        known = unseen_years(frame, known, max(learned_years), notes)
     problems = {**read[-1][0].problems, **read[0][0].problems}
     refusals = Counter(
         str(problem).rsplit(";", 1)[0] for position, problem in problems.items() if known[position]
@@ -179,7 +184,7 @@ def evaluate(
     best = last_day == 1 or bool(model.validation and model.validation.baseline)
     return Evaluation(
         evidence,
-        int(np.sum(~known)),
+        no_response,
         refusals.total(),
         dict(refusals.most_common()),
         rivalry,

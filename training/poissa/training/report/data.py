@@ -1,6 +1,5 @@
 """The section on the training table: its size, its answers and its missing values."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from poissa.model.questionnaire import Question
 from poissa.training.evaluation.groups import group_answers
 from poissa.training.report.blocks import Block, Bullets, Field, Section, Table, Tiles
 from poissa.training.report.subject import Subject
-from poissa.training.report.wording import FEW, signed
+from poissa.training.report.wording import FEW, signed, without_small_counts
 
 _SAMPLE_ROWS, _SHOWN_LEVELS = 50_000, 5
 _KINDS = {
@@ -50,8 +49,7 @@ def data_section(
     tiles.append((str(len(questions)), "predictor" if len(questions) == 1 else "predictors"))
     blocks: list[Block] = [Tiles([*tiles, *response_tiles]), *study]
     if whole.notes:
-        # A note's count of rows is for the analyst's terminal, not for a page that is handed on.
-        blocks.append(Bullets([re.sub(r" \d rows\b", f" {FEW} rows", n) for n in whole.notes]))
+        blocks.append(Bullets(list(map(without_small_counts, whole.notes))))
     if not questions:
         return Section("The data", blocks)
 

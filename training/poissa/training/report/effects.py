@@ -12,7 +12,7 @@ from poissa.training.analysis.variables import CERTAINTY
 from poissa.training.report import charts
 from poissa.training.report.blocks import Block, Field, Figure, Folded, Heading, Section, Table
 from poissa.training.report.subject import Subject
-from poissa.training.report.wording import OUTCOME_TITLES, listed, probability
+from poissa.training.report.wording import OUTCOME_TITLES, labelled, listed, probability
 from poissa.training.result import Explanation
 
 _PLOTTED_CHANGES, _OPEN_CURVES, _PLOTTED_CURVES, _PLOTTED_LEVELS = 36, 4, 40, 12
@@ -71,10 +71,10 @@ def change_name(model: Model, comparison: Comparison) -> str:
     question = model.questionnaire.questions[model.questionnaire.names.index(comparison.question)]
     title = model.questionnaire.titles[question.name]
     if comparison.level:
-        return f"{title}: {comparison.level} vs {question.reference_answer}"
+        return labelled(title, f"{comparison.level} vs {question.reference_answer}")
     if question.levels:
-        return f"{title}: a step towards {question.levels[-1]}"
-    return f"{title}: {comparison.typical_change:,.10g} higher"
+        return labelled(title, f"a step towards {question.levels[-1]}")
+    return labelled(title, f"{comparison.typical_change:,.10g} higher")
 
 
 def _is_used(comparison: Comparison) -> bool:

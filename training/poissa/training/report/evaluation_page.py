@@ -9,7 +9,7 @@ from poissa.training.report import evidence_tables as tables
 from poissa.training.report import invitations, misses, performance
 from poissa.training.report.blocks import Alert, Bullets, Section, Table
 from poissa.training.report.page import write_page
-from poissa.training.report.wording import NOT_LEARNED, count, verdict
+from poissa.training.report.wording import NOT_LEARNED, count, verdict, without_small_counts
 
 TRAINING_TABLE = (
     "This is the table that the model was trained on, so these figures are too good. Evaluate it "
@@ -41,7 +41,7 @@ def write_evaluation(found: Evaluation, folder: Path | str, name: str, rival: st
         *performance.how_well(evidence),
         *performance.where_it_fails(evidence),
         *map(misses.totals_sentence, found.totals),
-        Bullets([*notes, *found.notes]),
+        Bullets([*notes, *map(without_small_counts, found.notes)]),
     ]
     parts = [
         Section("In brief", brief),

@@ -48,7 +48,7 @@ def sentences(evidence: Evidence) -> list[str]:
     if found.last_year and found.gain and _is_shown(gain := found.gain.cases[index].sensitivity):
         text += (
             " Inviting those most absent last year would have reached "
-            f"{found.last_year.cases[index].sensitivity.value:.0%}, which is {_verdict(gain)}."
+            f"{found.last_year.cases[index].sensitivity.value:.0%}: {_verdict(gain)}."
         )
     return [text, *_days_sentence(found)]
 
@@ -57,18 +57,17 @@ def _days_sentence(found: Invitations) -> list[str]:
     """Days are many more than cases, so they can show a difference that cases cannot."""
     if not _is_shown(days := found.model.share_of_days):
         return []
-    text = f"The model's invited had {days.value:.1%} of all days"
+    text = f"Those whom the model invited had {days.value:.1%} of all days"
     if found.last_year and found.gain and _is_shown(gain := found.gain.share_of_days):
         share = found.last_year.share_of_days.value
-        text += f", and last year's most absent {share:.1%}, which is {_verdict(gain)}"
+        text += f", and last year's most absent {share:.1%}: {_verdict(gain)}"
     return [f"{text}."]
 
 
 def _verdict(gain: Interval) -> str:
-    """Of last year's rule, from the model's gain over it."""
     if gain.low > 0:
-        return "clearly fewer"
-    return "clearly more" if gain.high < 0 else "not clearly different"
+        return "the model does clearly better"
+    return "the model does clearly worse" if gain.high < 0 else "the two are not clearly different"
 
 
 def tables(evidence: Evidence) -> list[Table]:

@@ -10,7 +10,7 @@ from poissa.tables.writing import private_file
 from poissa.training.report.blocks import Alert, Block, Bullets, Facts, Figure, Section
 from poissa.training.report.page import render_page
 from poissa.training.report.svg import INK, PALE, SECOND, Drawing
-from poissa.training.report.wording import listed
+from poissa.training.report.wording import labelled, listed
 
 _FOOTER = (
     "Confidential health data about one person, for their occupational-health care. It is not for "
@@ -115,7 +115,7 @@ def _reasons(risk: PersonRisk) -> list[Block]:
         )
         if reason.details:
             text += f" {reason.details}."
-        facts.append((": ".join(filter(None, (reason.question, reason.answer))), text))
+        facts.append((labelled(reason.question, reason.answer), text))
     return ["Each is set against a typical answer, with the others left as they are.", Facts(facts)]
 
 

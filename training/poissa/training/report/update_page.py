@@ -1,12 +1,14 @@
 """The report on an update, and the part of it that the terminal shows."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from poissa.model.summary import is_clear_gain
 from poissa.training.evaluation import held_out_evidence
-from poissa.training.report import evidence_sections
+from poissa.training.report import evidence_sections, invitations, performance
 from poissa.training.report.blocks import Bullets, Section
 from poissa.training.report.page import write_page
+from poissa.training.report.wording import without_small_counts
 from poissa.training.updating import Update
 
 
@@ -17,10 +19,17 @@ def write_update(updated: Update, folder: Path) -> Path:
         f"These figures come from {validation.method}: each new row was forecast by a model that "
         "was updated without it."
     )
+    brief = [
+        *summary_sentences(updated),
+        Bullets(list(map(without_small_counts, updated.data.notes))),
+        *performance.how_well(evidence),
+        *performance.where_it_fails(evidence),
+    ]
     sections = [
-        Section("In brief", [*summary_sentences(updated), Bullets(updated.data.notes)]),
-        evidence_sections.quality_section(evidence, source),
+        Section("In brief", brief),
+        invitations.invitations_section(evidence),
         evidence_sections.groups_section(evidence),
+        replace(evidence_sections.quality_section(evidence, source), appendix=True),
     ]
     subtitle = (
         f"Forecasts of {updated.data.questionnaire.response.name} by "

@@ -1,6 +1,7 @@
 """Words and numbers as the pages show them."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from poissa.model.privacy import MIN_PEOPLE
@@ -32,6 +33,11 @@ def case_name(days: int, last_day: int) -> str:
     return event_name(days).lower() if last_day > 1 else "the outcome"
 
 
+def labelled(label: str, text: str) -> str:
+    """A label may be a whole question, with its own punctuation."""
+    return f"{label}{' ' if label.endswith(('?', ':')) else ': '}{text}" if text else label
+
+
 def day_range(days: DayBin) -> str:
     if days.last is None:
         return f"{days.first}+"
@@ -40,6 +46,11 @@ def day_range(days: DayBin) -> str:
 
 def count(number: int) -> str:
     return FEW if 0 < number < MIN_PEOPLE else f"{number:,}"
+
+
+def without_small_counts(note: str) -> str:
+    """A note's count of a few rows is for the analyst's terminal, not for a page to hand on."""
+    return re.sub(r" \d rows\b", f" {FEW} rows", note)
 
 
 def signed(value: float, style: str = ".3f") -> str:

@@ -16,6 +16,7 @@ from poissa.model.privacy import count_people
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
+from poissa.training.data.prepared import unseen_years
 from poissa.training.data.sentinels import find_sentinels
 from poissa.training.updating.labels import groupings_of, with_new_labels
 
@@ -94,18 +95,14 @@ def _read_days(parent: Model, frame: pd.DataFrame, notes: list[str]) -> Array:
 def _unseen_years(
     parent: Model, frame: pd.DataFrame, usable: Array, notes: list[str]
 ) -> tuple[Model, Array]:
-    """A register's next table repeats its earlier years, which must not count twice."""
+    """The rows that would not count twice, and the parent with its period extended to them."""
     register = parent.questionnaire.register
     if not (register and register.years) or find_column(frame, YEAR) is None:
         return parent, usable
     years, (first, last) = read_numbers(frame, YEAR), register.years
-    if not (later := usable & (years > last)).any():
+    later = unseen_years(frame, usable, last, notes)
+    if not (years[later] > last).any():
         return parent, usable
-    if earlier := np.count_nonzero(usable & ~later):
-        notes.append(
-            f"Left out {earlier:,} rows of {last} and before, which the model may have learned "
-            f"from. If they are another employer's, remove the column {YEAR} to use them too."
-        )
     register = replace(register, years=(first, int(years[later].max())))
     return replace(parent, questionnaire=replace(parent.questionnaire, register=register)), later
 
