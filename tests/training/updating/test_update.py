@@ -136,6 +136,12 @@ def test_an_answer_of_a_few_people_is_learned_from_as_the_usual_one(parent):
     np.testing.assert_array_equal(codes, common_answers(data).answers.codes)
 
 
+def test_a_question_that_few_answered_is_not_learned_from(parent):
+    rows = people(120, 6).assign(deps_score=lambda rows: rows.deps_score.where(rows.index < 4))
+    codes = common_answers(read_new_rows(parent, rows, None)[1]).answers.codes
+    assert np.isnan(codes[:, PREDICTORS.index("deps_score")]).all()
+
+
 def test_new_units_get_effects_and_small_ones_are_not_stored(tmp_path):
     old, rows = stored("groups", tmp_path), people(300, 7)
     rows["team"] = np.repeat(["north", "south", "tiny", "wee"], [144, 144, 6, 6])

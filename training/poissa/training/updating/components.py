@@ -48,10 +48,11 @@ def common_answers(data: Dataset) -> Dataset:
         if index in data.dependence.group_questions or not given.any():
             continue
         values, counts = np.unique(column[given], return_counts=True)
+        usual = values[counts.argmax()]
         if index not in encoding.question:
-            column[:] = values[counts.argmax()]
+            column[:] = usual if enough_people(data.people[column == usual]) else np.nan
         elif question.kind in ("binary", "categorical"):
-            column[~given] = values[counts.argmax()]
+            column[~given] = usual
     return replace(data, answers=replace(data.answers, codes=codes))
 
 
