@@ -52,8 +52,8 @@ def distinct_names(headings: Sequence[str]) -> list[str]:
     """Tidy column names. Those that share a heading gain their position: `Other (column 4)`."""
     uses = Counter(map(fold, headings))
     return [
-        f"{name} (column {at})" if name and uses[fold(name)] > 1 else name
-        for at, name in enumerate(map(tidy, headings), 1)
+        f"{name} (column {index})" if name and uses[fold(name)] > 1 else name
+        for index, name in enumerate(map(tidy, headings), 1)
     ]
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Forecaster:
+class ForecastSource:
     version: ModelVersion
     id_column: str | None
     inputs: list[str]
@@ -39,12 +39,12 @@ class Forecaster:
             )
 
 
-def local_forecaster(uri: str) -> Forecaster:
+def local_forecaster(uri: str) -> ForecastSource:
     from poissa.model.team import SmallTeamError, forecast_team
 
     model, version = Registry().load(uri)
     rules, exposure = model.questionnaire.register, model.questionnaire.exposure
-    return Forecaster(
+    return ForecastSource(
         version,
         model.questionnaire.id_column,
         [question.name for question in model.questionnaire.inputs],
@@ -61,13 +61,13 @@ def local_forecaster(uri: str) -> Forecaster:
     )
 
 
-def remote_forecaster(client: "Client") -> Forecaster:
+def remote_forecaster(client: "Client") -> ForecastSource:
     from poissa.client import SmallGroupError
 
     served = client.get_model()
     asked, rules, score = served.questionnaire, served.questionnaire.register, served.validation
     inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
-    return Forecaster(
+    return ForecastSource(
         ModelVersion(served.model_name, served.model_version),
         asked.id_column or None,
         [*inputs, asked.exposure, *rules.history_questions],

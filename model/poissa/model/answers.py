@@ -98,9 +98,9 @@ def find_column(frame: pd.DataFrame, name: str) -> "pd.Series | None":
 @lru_cache(maxsize=4)
 def _positions(header: tuple[object, ...]) -> dict[str, list[int]]:
     positions: dict[str, list[int]] = {}
-    for at, name in enumerate(header):
+    for position, name in enumerate(header):
         for key in {fold(name), fold(heading(name))}:
-            positions.setdefault(key, []).append(at)
+            positions.setdefault(key, []).append(position)
     return positions
 
 
@@ -169,17 +169,17 @@ class AnswerReader:
             self._position[WORK_SHARE] = _SHARE
         if team_column:
             self._position[fold(team_column)] = TEAM
-        for at, question in enumerate(inputs):
-            self._position[fold(question.name)] = self._position[question.name] = at
+        for position, question in enumerate(inputs):
+            self._position[fold(question.name)] = self._position[question.name] = position
         anything = (-np.inf, np.inf)
         self._allowed = np.reshape([q.allowed or anything for q in inputs], (-1, 2)).T
         bounds = [q.bounds or anything for q in questionnaire.questions]
         self._bounds = np.reshape(bounds, (-1, 2)).T
         self._lowest = np.array([q.lowest_possible for q in inputs])
-        self._tick_boxes = [at for at, q in enumerate(inputs) if q.tick_box]
+        self._tick_boxes = [position for position, q in enumerate(inputs) if q.tick_box]
         self._scales = [
-            (at, [self._position[item.name] for item in question.items])
-            for at, question in enumerate(questionnaire.questions)
+            (position, [self._position[item.name] for item in question.items])
+            for position, question in enumerate(questionnaire.questions)
             if question.items
         ]
 
@@ -190,18 +190,23 @@ class AnswerReader:
         labels: dict[int, Array] = {}
         shares = None
         for name, column in frame.items():
-            at = self._locate(name)
-            if at in found:
-                raise InputError(f"column {self._inputs[at].name}: the table has it twice")
-            if at == TEAM:
+            position = self._locate(name)
+            if position in found:
+                raise InputError(f"column {self._inputs[position].name}: the table has it twice")
+            if position == TEAM:
                 labels[TEAM] = _number_column(column)
-            elif at == _SHARE:
+            elif position == _SHARE:
                 shares = _checked_shares(*recode_column(_SHARE_QUESTION, column))
-            elif at is not None and at != _UNUSED:
-                codes[:, at], flags[:, at] = recode_column(self._inputs[at], column)
-                found.add(at)
-                if self._inputs[at].pools_other and (pooled := flags[:, at] == Flag.POOLED).any():
-                    labels[at] = pooled * _number_column(column)
+            elif position is not None and position != _UNUSED:
+                codes[:, position], flags[:, position] = recode_column(
+                    self._inputs[position], column
+                )
+                found.add(position)
+                if (
+                    self._inputs[position].pools_other
+                    and (pooled := flags[:, position] == Flag.POOLED).any()
+                ):
+                    labels[position] = pooled * _number_column(column)
         if derived:
             found.update(self._position.get(name, _UNUSED) for name in _DERIVED)
         elif self._position.get(PREVIOUS) in found and not any(
@@ -209,10 +214,10 @@ class AnswerReader:
         ):
             # Last year's days alone are a history too; the rest of it then counts as missing.
             found.update(self._position.get(name, _UNUSED) for name in HISTORY_COLUMNS)
-        for at, items in self._scales:
-            if at in found or found.issuperset(items):
-                found.update((at, *items))
-        if lacking := [q.name for at, q in enumerate(self._inputs) if at not in found]:
+        for position, items in self._scales:
+            if position in found or found.issuperset(items):
+                found.update((position, *items))
+        if lacking := [q.name for position, q in enumerate(self._inputs) if position not in found]:
             advice = "If a question was not asked, add its column and leave it empty"
             if self._questionnaire.register and set(lacking) & set(_DERIVED):
                 advice = "`poissa prepare --as-of DATE` makes the table to forecast from"
@@ -233,29 +238,29 @@ class AnswerReader:
         for row, record in enumerate(records):
             seen: set[int] = set()
             for name, answer in record:
-                at = self._locate(name)
-                if at is None:
+                position = self._locate(name)
+                if position is None:
                     cause = "an answer names a question that the model lacks; see GetModel"
                     problems[row] = RecordProblem("UNKNOWN_QUESTION", "", cause)
-                elif at in seen:
+                elif position in seen:
                     problems[row] = RecordProblem(
-                        "REPEATED_QUESTION", self._inputs[at].name, "repeated"
+                        "REPEATED_QUESTION", self._inputs[position].name, "repeated"
                     )
-                elif at == TEAM:
+                elif position == TEAM:
                     if answer is not None:
                         uncoded.setdefault(TEAM, {})[row] = answer
-                elif at == _SHARE:
+                elif position == _SHARE:
                     shares = (
                         np.tile([np.nan, Flag.OK], (len(records), 1)) if shares is None else shares
                     )
                     shares[row] = _SHARE_QUESTION.recode(answer)
-                elif at != _UNUSED:
-                    seen.add(at)
-                    codes[row, at], flag = self._inputs[at].recode(answer)
+                elif position != _UNUSED:
+                    seen.add(position)
+                    codes[row, position], flag = self._inputs[position].recode(answer)
                     if flag:
-                        flags[row, at] = flag
+                        flags[row, position] = flag
                         if flag == Flag.POOLED:
-                            uncoded.setdefault(at, {})[row] = answer
+                            uncoded.setdefault(position, {})[row] = answer
         labels = {question: np.zeros(len(records), dtype=np.intp) for question in uncoded}
         for question, by_row in uncoded.items():
             labels[question][list(by_row)] = _number_labels(by_row.values())
@@ -299,10 +304,10 @@ class AnswerReader:
         return dict(derived.problems)
 
     def _locate(self, name: object) -> int | None:
-        at = self._position.get(str(name))
-        if at is None:
-            at = self._position.get(fold(name), self._position.get(fold(heading(name))))
-        return at
+        position = self._position.get(str(name))
+        if position is None:
+            position = self._position.get(fold(name), self._position.get(fold(heading(name))))
+        return position
 
     def _blank(self, rows: int, order: str) -> tuple[Array, Array]:
         shape = (rows, len(self._inputs))
@@ -320,11 +325,11 @@ class AnswerReader:
         codes[codes < self._lowest] = np.nan
         if self._tick_boxes:
             codes[:, self._tick_boxes] = np.nan_to_num(codes[:, self._tick_boxes])
-        for at, items in self._scales:
+        for position, items in self._scales:
             answered = np.count_nonzero(~np.isnan(codes[:, items]), axis=1)
             total = np.nansum(codes[:, items], axis=1) * len(items) / np.maximum(answered, 1)
-            summed = np.isnan(codes[:, at]) & (answered >= self._inputs[at].min_items)
-            codes[summed, at] = total[summed]
+            summed = np.isnan(codes[:, position]) & (answered >= self._inputs[position].min_items)
+            codes[summed, position] = total[summed]
         flags[(codes < self._allowed[0]) | (codes > self._allowed[1])] = Flag.OUT_OF_RANGE
         exposure = None
         if self._questionnaire.exposure:
@@ -333,11 +338,11 @@ class AnswerReader:
             problems = dict.fromkeys(np.flatnonzero(~(exposure > 0)).tolist(), bad) | problems
         refused = flags >= Flag.NOT_A_NUMBER
         # From the last, so that a bad item is blamed before the scale it spoils.
-        for at in np.flatnonzero(refused.any(axis=0))[::-1]:
-            question = self._inputs[at]
-            for flag in map(Flag, np.unique(flags[refused[:, at], at])):
+        for position in np.flatnonzero(refused.any(axis=0))[::-1]:
+            question = self._inputs[position]
+            for flag in map(Flag, np.unique(flags[refused[:, position], position])):
                 problem = RecordProblem(flag.name, question.name, question.explain(flag))
-                rows = np.flatnonzero(flags[:, at] == flag).tolist()
+                rows = np.flatnonzero(flags[:, position] == flag).tolist()
                 problems = dict.fromkeys(rows, problem) | problems
         count = len(self._questionnaire.questions)
         codes, flags = codes[:, :count], flags[:, :count]

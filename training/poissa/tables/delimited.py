@@ -128,6 +128,6 @@ def _check_quotes(block: pa.Table, separator: str, width: int) -> None:
     """A stray quote in the last column swallows rows up to the next, with no cell miscounted."""
     cell = rf"[^\n\r\x{ord(separator):02x}]*\x{ord(separator):02x}"
     whole_row = rf"[\n\r]({cell}){{{min(max(width - 1, 2), 100)}}}"
-    at = pc.index(pc.match_substring_regex(block.columns[-1], whole_row), True).as_py()
-    if at >= 0:
-        raise InputError(f"row {block[0][at]}, column {width}: a quote is not closed")
+    index = pc.index(pc.match_substring_regex(block.columns[-1], whole_row), True).as_py()
+    if index >= 0:
+        raise InputError(f"row {block[0][index]}, column {width}: a quote is not closed")

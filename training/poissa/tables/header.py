@@ -18,7 +18,7 @@ _SUBHEADING = re.compile(r'\{"ImportId":|Open-Ended Response|(^|\|)Response\|(.*
 def find_header(rows: Rows, options: ReadOptions) -> tuple[list[str], int, list[str]]:
     """The names, the number of the header's last row, and notes, from a file's first rows."""
     if options.header_row in (0, "0"):
-        return [f"column {at + 1}" for at in range(max(map(len, rows), default=1))], 0, []
+        return [f"column {index + 1}" for index in range(max(map(len, rows), default=1))], 0, []
     first = options.header_rows.start or _row_of_names(rows)
     last = max(first, options.header_rows.stop - 1)
     if last > len(rows) or not "".join(rows[first - 1]).strip():

@@ -24,8 +24,8 @@ def open_parquet(path: Path, options: ReadOptions) -> Source:
             raise InputError(f"column {field.name}: {_NESTED}")
     # pandas saves an unnamed index under this name: numbers are rows, and text is ids.
     names = {
-        at: re.sub(r"^__index_level_\d+__$", "index", field.name)
-        for at, field in enumerate(schema)
+        position: re.sub(r"^__index_level_\d+__$", "index", field.name)
+        for position, field in enumerate(schema)
         if not (field.name.startswith("__index_level_") and pa.types.is_integer(field.type))
     }
     # A named index of evenly spaced numbers is only described, not stored.

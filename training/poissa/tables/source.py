@@ -45,7 +45,9 @@ class Source:
 
 
 def make_block(rows: Iterable[int], columns: Iterable[pa.Array]) -> pa.Table:
-    return pa.table({str(at): c for at, c in enumerate([pa.array(rows, pa.int64()), *columns])})
+    return pa.table(
+        {str(index): c for index, c in enumerate([pa.array(rows, pa.int64()), *columns])}
+    )
 
 
 def text_blocks(rows: Iterator[tuple[int, Sequence[str]]]) -> Iterator[pa.Table]:

@@ -34,9 +34,13 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
     if padded or uncalculated:
         _read_formats(book, sheet.name, cells, uncalculated)
     # Among times of day, a bare date is midnight.
-    timed = {at for row in cells[:1000] for at, cell in enumerate(row) if type(cell) is datetime}
-    for row, at in ((row, at) for at in timed for row in cells if type(row[at]) is date):
-        row[at] = f"{row[at]} 00:00:00"
+    timed = {
+        index for row in cells[:1000] for index, cell in enumerate(row) if type(cell) is datetime
+    }
+    for row, index in (
+        (row, index) for index in timed for row in cells if type(row[index]) is date
+    ):
+        row[index] = f"{row[index]} 00:00:00"
     head = [list(map(cell_text, row)) for row in cells[: options.header_rows.stop + SEARCHED_ROWS]]
     names, header_end, notes = find_header(head, options)
     body = enumerate((list(map(cell_text, row)) for row in cells[header_end:]), header_end + 1)
@@ -71,14 +75,14 @@ def _read_formats(book: bytes, sheet: str, cells: list[list[Any]], uncalculated:
     from openpyxl import load_workbook
 
     for values, row in zip(cells, load_workbook(io.BytesIO(book), True)[sheet].rows, strict=False):
-        for at, cell in enumerate(row):
-            if uncalculated and cell.data_type == "f" and values[at : at + 1] in ([], [""]):
+        for index, cell in enumerate(row):
+            if uncalculated and cell.data_type == "f" and values[index : index + 1] in ([], [""]):
                 raise InputError(
-                    f"row {cell.row}, column {at + 1}: a formula has no saved value; "
+                    f"row {cell.row}, column {index + 1}: a formula has no saved value; "
                     "open the workbook in a spreadsheet program and save it"
                 )
             if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
-                values[at] = str(cell.value).zfill(len(cell.number_format))
+                values[index] = str(cell.value).zfill(len(cell.number_format))
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:

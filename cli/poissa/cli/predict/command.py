@@ -11,7 +11,7 @@ import typer
 from poissa.cli.connection_options import Ca, Cert, Key, Plaintext, TokenFile
 from poissa.cli.console import AsJson, messages, print_json, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
-from poissa.cli.forecaster import Forecaster, local_forecaster, remote_forecaster
+from poissa.cli.forecaster import ForecastSource, local_forecaster, remote_forecaster
 from poissa.cli.invitation_options import Invite, InviteBy
 from poissa.cli.predict.groups import for_employer, for_groups
 from poissa.cli.predict.people import for_people, invitations
@@ -166,7 +166,7 @@ def _numbers(text: str, kind: type[float], limit: int, complaint: str) -> tuple[
     return numbers
 
 
-def _report(outcome: Outcome, forecaster: Forecaster, out: Path, unit: str) -> None:
+def _report(outcome: Outcome, forecaster: ForecastSource, out: Path, unit: str) -> None:
     say(f"Wrote {outcome.rows:,} {unit} to {out}, from {forecaster.version}.")
     if outcome.page:
         say(f"The employer's page: {outcome.page}")

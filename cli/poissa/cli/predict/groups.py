@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from poissa.cli.console import say
-from poissa.cli.forecaster import Forecaster
+from poissa.cli.forecaster import ForecastSource
 from poissa.cli.predict.run import Chunks, Outcome, column_of, part_years, unused_columns
 from poissa.text import fold
 
@@ -18,7 +18,7 @@ _PASS_ROWS = 250_000  # of whole groups, held at once
 
 
 def for_groups(
-    forecaster: Forecaster,
+    forecaster: ForecastSource,
     chunks: Chunks,
     by: str,
     person: str | None,
@@ -73,7 +73,7 @@ def for_groups(
 
 
 def for_employer(
-    forecaster: Forecaster,
+    forecaster: ForecastSource,
     chunks: Chunks,
     by: str,
     person: str | None,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from poissa.cli.console import warn
-from poissa.cli.forecaster import Forecaster
+from poissa.cli.forecaster import ForecastSource
 from poissa.cli.predict.run import Chunks, Outcome, column_of, part_years, unused_columns
 from poissa.text import fold
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def for_people(
-    forecaster: Forecaster,
+    forecaster: ForecastSource,
     chunks: Chunks,
     person: str | None,
     request: dict[str, Any],
@@ -44,7 +44,7 @@ def for_people(
 
 
 def invitations(
-    forecaster: Forecaster, chunks: Chunks, person: str | None, capacity: str, risk: "Risk"
+    forecaster: ForecastSource, chunks: Chunks, person: str | None, capacity: str, risk: "Risk"
 ) -> "pd.Series":
     """Whether to invite each row. Only ids and risks are held, so the file is read once more."""
     import pandas as pd

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from poissa.cli.console import say, say_how_read
-from poissa.cli.forecaster import Forecaster
+from poissa.cli.forecaster import ForecastSource
 from poissa.errors import InputError
 from poissa.text import fold
 
@@ -48,13 +48,15 @@ def requiring(
         yield chunk
 
 
-def unused_columns(forecaster: Forecaster, frame: "pd.DataFrame", *others: str | None) -> list[str]:
+def unused_columns(
+    forecaster: ForecastSource, frame: "pd.DataFrame", *others: str | None
+) -> list[str]:
     used = {fold(name) for name in (*forecaster.inputs, forecaster.id_column, *others) if name}
     used |= _PREPARED if forecaster.subject else set()
     return [name for name in frame.columns if fold(name) not in used]
 
 
-def part_years(forecaster: Forecaster, frame: "pd.DataFrame") -> int:
+def part_years(forecaster: ForecastSource, frame: "pd.DataFrame") -> int:
     """How many rows have an exposure well short of a year."""
     import pandas as pd
 

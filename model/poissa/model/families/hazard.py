@@ -1,7 +1,7 @@
 """Days as a run of chances that absence goes on: effects can then vary with its length.
 
-This is a continuation-ratio model (Tutz 1991) with smoothly varying coefficients. Days are cut into
-bands, single days at first and then ever wider. Someone who has reached band b goes beyond it with
+This is a continuation-ratio model, as `cratio` of R's VGAM, with smoothly varying coefficients.
+Days are cut into ever wider bands. Someone who has reached band b goes beyond it with
 
     logit P = c_b + β_b f₀ + zero_b f₁ + slope_b f₂.
 

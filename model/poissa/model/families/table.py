@@ -48,16 +48,16 @@ class PmfTable:
         record takes every few grid rows, about 15 in all, and all weights are positive.
         """
         centre = ((mean - _LOWEST) / _STEP).clip(0.0, len(_GRID) - 1.0)
-        spread = (sd / _STEP).clip(0.7, _WIDEST / _STEP)
-        stride = np.maximum(np.minimum(spread, max_step / _STEP).astype(np.intp), 1)
-        reach = (_REACH * spread / stride).astype(np.intp) + 1
+        sd_in_rows = (sd / _STEP).clip(0.7, _WIDEST / _STEP)
+        stride = np.maximum(np.minimum(sd_in_rows, max_step / _STEP).astype(np.intp), 1)
+        reach = (_REACH * sd_in_rows / stride).astype(np.intp) + 1
         sizes = 2 * reach + 1
         bounds = np.zeros(len(mean) + 1, dtype=np.intp)
         ends = sizes.cumsum(out=bounds[1:])
         owner = np.arange(len(mean)).repeat(sizes)
         first = np.rint(centre).astype(np.intp) - (ends - sizes + reach) * stride
         rows = first[owner] + np.arange(len(owner)) * stride[owner]
-        weights = np.exp(-0.5 * ((rows - centre[owner]) / spread[owner]) ** 2)
+        weights = np.exp(-0.5 * ((rows - centre[owner]) / sd_in_rows[owner]) ** 2)
         weights /= np.bincount(owner, weights)[owner]
         rows = np.minimum(np.maximum(rows, 0), len(_GRID) - 1)
         if self._unfilled:

@@ -92,8 +92,10 @@ def read_moments(table: Fields, columns: list[str | None], rules: Rules) -> tupl
                 "Europe/Helsinki",
             )
         else:
-            for at in np.flatnonzero(zoned):
-                days[at], minutes[at] = _local(days[at], minutes[at], offsets[at], zone)
+            for index in np.flatnonzero(zoned):
+                days[index], minutes[index] = _local(
+                    days[index], minutes[index], offsets[index], zone
+                )
         moments.append((days[positions], minutes[positions]))
     days, minutes = np.array(moments).transpose(1, 0, 2)
     return days, minutes

@@ -24,7 +24,7 @@ def simulate_raw_files(people: int = 600, seed: int = 0) -> tuple[pd.DataFrame, 
     survey.loc[rng.random(people) < 0.03, "pain_impairment"] = 99
     # Each point of the depression score goes to one of ten items that hold three points each.
     points = rng.permuted(np.arange(30) < cohort[["deps_score"]].to_numpy(), axis=1)
-    survey[[f"deps_{at}" for at in range(1, 11)]] = points.reshape(people, 10, 3).sum(axis=2)
+    survey[[f"deps_{index}" for index in range(1, 11)]] = points.reshape(people, 10, 3).sum(axis=2)
     survey["email"] = survey["employee_id"].str.lower() + "@example.org"
     for edge in ("start", "end"):
         spells[edge] = pd.to_datetime(spells[edge]).dt.strftime(_FINNISH_DATE)

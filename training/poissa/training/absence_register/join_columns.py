@@ -29,19 +29,19 @@ def with_join_columns(answers: Fields, register: Fields) -> Columns:
     ]
     columns = replace(given, id=shared[0]) if given.id is None and len(shared) == 1 else given
     answers, register = replace(answers, columns=columns), replace(register, columns=columns)
-    own, other = answers.require("id"), register.require("register_id")
-    ids, absentees = answers.frame[own], register.frame[other]
-    if given.id is None and may_number_rows(own):
+    of_answers, other = answers.require("id"), register.require("register_id")
+    ids, absentees = answers.frame[of_answers], register.frame[other]
+    if given.id is None and may_number_rows(of_answers):
         # A row counter is the person only if the register calls it the same, and has no rival.
-        rivals = _rivals(answers, own) or _holding(answers, own, absentees)
+        rivals = _rivals(answers, of_answers) or _holding(answers, of_answers, absentees)
         if rivals or (_counts_rows(ids) and not may_number_rows(other)):
-            raise _doubt(answers, own, rivals, "--id")
+            raise _doubt(answers, of_answers, rivals, "--id")
     if given.register_id is None and may_number_rows(other):
         rivals, rows = _rivals(register, other), len(absentees)
         unique = absentees.is_unique and (rows >= _MANY_SPELLS or _counts_rows(absentees, 3))
         if rivals or unique:
             raise _doubt(register, other, rivals, "--register-id-column")
-    return replace(columns, id=own)
+    return replace(columns, id=of_answers)
 
 
 def _rivals(table: Fields, column: str) -> list[str]:

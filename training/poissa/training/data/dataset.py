@@ -214,9 +214,9 @@ def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) ->
     items = [item for name in scales for item in study.columns[name].items]
     # A drafted study says of most columns only that they are numeric, which binds nothing.
     declared = {
-        name: own
+        name: keys
         for name, column in study.columns.items()
-        if (own := column.model_fields_set - {"label", "type" * (column.type == "numeric")})
+        if (keys := column.model_fields_set - {"label", "type" * (column.type == "numeric")})
     }
     taken = {*roles, *map(fold, (*declared, *(study.predictors or ())))}
     for item in items:
@@ -225,9 +225,9 @@ def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) ->
                 f"{item} is an item of a summed scale; it can have no other use or section"
             )
         taken.add(fold(item))
-    for name, own in declared.items():
+    for name, keys in declared.items():
         allowed = {"missing"} if fold(name) == fold(study.response) else set()
-        if fold(name) in roles and own - allowed:
+        if fold(name) in roles and keys - allowed:
             raise InputError(f"columns.{name}: not a predictor; only the response takes `missing`")
     skipped = {fold(name) for name in study.exclude}
     if study.predictors is None:
@@ -258,11 +258,11 @@ def _read_predictors(
     flags = np.empty(codes.shape, dtype=np.int8)
     for name in names:
         try:
-            question, own = read_predictor(name, schema, frame, people, study, notes)
+            question, read = read_predictor(name, schema, frame, people, study, notes)
         except Unsuitable as reason:
             notes.append(f"Left out {name}: {reason}.")
             continue
-        codes[len(questions)], flags[len(questions)] = own.codes[:, 0], own.flags[:, 0]
+        codes[len(questions)], flags[len(questions)] = read.codes[:, 0], read.flags[:, 0]
         questions.append(
             replace(question, label=tidy(study.column(name).label or labels.get(name, "")))
         )

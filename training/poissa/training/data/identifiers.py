@@ -151,7 +151,7 @@ def find_person_id(frame: pd.DataFrame, names: list[str]) -> str | None:
 
     Without it, one person's ten rows would pass for ten people.
     """
-    at_of = {str(name): at for at, name in enumerate(frame.columns)}
+    at_of = {str(name): index for index, name in enumerate(frame.columns)}
     named = {
         name: count
         for name in filter(names_person_id, names)
@@ -171,23 +171,23 @@ def find_person_id(frame: pd.DataFrame, names: list[str]) -> str | None:
 
 def _repeating_id(frame: pd.DataFrame, names: list[str]) -> str | None:
     """A column whose values come back with the same sex, or with the same other answers."""
-    at_of = {str(name): at for at, name in enumerate(frame.columns)}
+    at_of = {str(name): index for index, name in enumerate(frame.columns)}
     if len(frame) > _SAMPLE_ROWS:
         chosen = np.random.default_rng(0).choice(len(frame), _SAMPLE_ROWS, replace=False)
         frame = frame.iloc[np.sort(chosen)]
     cells = np.column_stack([_numbered(column) for _, column in frame.items()])
-    shares = (np.bincount(own[own >= 0]) / max((own >= 0).sum(), 1) for own in cells.T)
+    shares = (np.bincount(codes[codes >= 0]) / max((codes >= 0).sum(), 1) for codes in cells.T)
     chance = np.array([share @ share for share in shares])
     is_sex = np.array([bool(_SEX.fullmatch(words(str(name)))) for name in frame.columns])
     for name in sorted(names, key=lambda name: -cells[:, at_of[name]].max()):
-        at = at_of[name]
-        column, rows_each = frame.iloc[:, at], np.bincount(cells[:, at] + 1)[1:]
+        index = at_of[name]
+        column, rows_each = frame.iloc[:, index], np.bincount(cells[:, index] + 1)[1:]
         if len(rows_each) < MIN_PEOPLE or rows_each.sum() < 0.9 * len(frame):
             continue
         numeric = column.dtype.kind in "iuf"
         if numeric and not _is_serial(name, column.dropna().to_numpy(dtype=float)):
             continue
-        testable, fixed = _fixed_by(at, cells, chance)
+        testable, fixed = _fixed_by(index, cells, chance)
         if (testable & is_sex).any():
             found = (fixed & is_sex).any()
         else:

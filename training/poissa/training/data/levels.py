@@ -88,10 +88,10 @@ def count_answers(column: pd.Series, people: Array, missing_codes: tuple[str, ..
     raw = distinct.tolist()
     key_of = [level_key(answer) for answer in raw]
     keys = sorted(set(key_of) - {*BLANKS, *missing_codes}, key=_numbers_first)
-    number = {key: at for at, key in enumerate(keys)}
+    number = {key: index for index, key in enumerate(keys)}
     classes = np.array([*(number.get(key, -1) for key in key_of), -1])[positions]
     by_use = np.argsort(np.bincount(positions[positions >= 0]), kind="stable")
-    commonest = {key_of[at]: raw[at] for at in by_use}
+    commonest = {key_of[index]: raw[index] for index in by_use}
     answered = classes >= 0
     return AnswerCounts(
         keys,

@@ -37,12 +37,12 @@ class Unsuitable(Exception):
 def missing_codes(name: str, study: Study) -> tuple[str, ...]:
     """A column's own codes, and the study's except those that it lists as levels."""
     declared = study.column(name)
-    levels, own = set(map(level_key, declared.levels)), list(map(level_key, declared.missing))
-    if levels.intersection(own):
+    levels, of_column = set(map(level_key, declared.levels)), list(map(level_key, declared.missing))
+    if levels.intersection(of_column):
         raise InputError(f"columns.{name}: a level is also listed as missing")
     codes = () if fold(name) in HISTORY_COLUMNS else study.missing  # 99 days are days
     shared = (key for key in map(level_key, codes) if key not in levels)
-    return tuple(dict.fromkeys((*shared, *own)))
+    return tuple(dict.fromkeys((*shared, *of_column)))
 
 
 def infer_question(name: str, frame: pd.DataFrame, people: Array, study: Study) -> Question:
@@ -178,13 +178,13 @@ def _with_numeric_summaries(question: Question, codes: Array, people: Array) -> 
     low, high = _tenth_extremes(codes, people)
     if low >= high:
         raise Unsuitable(f"fewer than {MIN_PEOPLE} people differ from the usual answer")
-    spread = high - low
-    if not 1e-100 < spread < 1e100:
+    width = high - low
+    if not 1e-100 < width < 1e100:
         raise InputError(f"column {question.name}: its numbers are too large or small; rescale it")
     # Among few people the tenth lies near a quartile, so Tukey's far-out fences are needed.
-    margin = spread if count_people(people) >= 20 * MIN_PEOPLE else 3 * spread
+    margin = width if count_people(people) >= 20 * MIN_PEOPLE else 3 * width
     lowest = low - margin if question.sign == "any" else max(low - margin, 0)
-    bounds = coarsen(lowest, 10 * spread), coarsen(high + margin, 10 * spread)
+    bounds = coarsen(lowest, 10 * width), coarsen(high + margin, 10 * width)
     return replace(
         question,
         reference=coarsen(float(np.median(codes)), float(np.clip(codes, low, high).std())),

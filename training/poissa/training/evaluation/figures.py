@@ -20,7 +20,7 @@ _PIT_EDGES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True)
-class Coverage:
+class IntervalCoverage:
     """How often a central forecast interval held the observed days."""
 
     level: float
@@ -55,7 +55,7 @@ class Figures:
     rps_gain: Difference | None  # the baseline's less the model's, so that more is better
     observed_mean: float
     forecast_mean: float
-    coverage: tuple[Coverage, ...]
+    coverage: tuple[IntervalCoverage, ...]
     pit: tuple[PitBin, ...]
     top_shares: tuple[TopShare, ...]
     thresholds: tuple[Event, ...]
@@ -112,11 +112,13 @@ def figures_of(
     )
 
 
-def _coverage(rows: ScoredRows, level: float) -> Coverage:
+def _coverage(rows: ScoredRows, level: float) -> IntervalCoverage:
     low, high = (1 - level) / 2, (1 + level) / 2
     below, through = rows.model.cdf_step
     inside = (rows.pit >= low) & (rows.pit <= high)
-    return Coverage(level, float(inside.mean()), float(np.mean((through >= low) & (below < high))))
+    return IntervalCoverage(
+        level, float(inside.mean()), float(np.mean((through >= low) & (below < high)))
+    )
 
 
 def _pit_histogram(rows: ScoredRows) -> tuple[PitBin, ...]:

@@ -55,8 +55,10 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
     complete = np.ones(len(data), dtype=bool)
     for name in predictor_names(frame, study, schema.id_column):
         try:
-            own = own_columns(frame, name, study)
-            question, codes = read_question(name, schema, own, data.people, study, notes, _question)
+            sources = own_columns(frame, name, study)
+            question, codes = read_question(
+                name, schema, sources, data.people, study, notes, _question
+            )
             if (missing := np.isnan(codes)).all():
                 raise Unsuitable("it is empty")
         except Unsuitable as reason:
