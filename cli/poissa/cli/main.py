@@ -28,23 +28,23 @@ from poissa.cli.update import update
 from poissa.cli.versions import models, promote, rollback
 from poissa.errors import PoissaError
 
-# In the order of `poissa --help`.
+# In the order of `poissa --help`, which is that of the year's work.
 COMMANDS = (
     demo,
     prepare,
     check,
     init,
     train,
-    glm,
-    cluster,
-    evaluate,
-    update,
     predict,
     explain,
-    serve,
+    evaluate,
+    update,
     models,
     promote,
     rollback,
+    serve,
+    glm,
+    cluster,
 )
 
 
@@ -74,7 +74,7 @@ def _options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Forecast sickness absence from health questionnaires."""
+    """Forecast sickness absence from absence registers and health questionnaires."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -110,7 +110,7 @@ def forecast_units(
     names, unit_of, pooled = _units(column, answers)
 
     def unit(name: str, rows: Array, mean: float, ends: list[float]) -> UnitForecast:
-        days = np.array([mean, *ends])
+        days = np.array([mean, *np.round(ends, 6)])
         percent = 100 * days / (at_risk[rows].sum() or math.nan)
         figures = np.r_[days, percent, days * (cost_per_day or math.nan)]
         return UnitForecast(name, len(rows), *figures.tolist())

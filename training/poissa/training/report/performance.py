@@ -78,13 +78,15 @@ def where_it_fails(evidence: Evidence) -> list[Block]:
 
 def _unchecked_groups(evidence: Evidence, days: int) -> list[str]:
     """No miss in a group is good news only if the group had enough cases to show one."""
-    unchecked = [
-        f"{breakdown.column} {group.name}"
-        for breakdown in evidence.breakdowns
-        for group in breakdown.groups
-        if any(event.days == days and not event.calibration for event in group.figures.thresholds)
-    ]
-    what = case_name(days, evidence.last_day)
-    return [
-        f"The figures for {what} rest on too few cases to show for {listed(unchecked, 6)}."
-    ] * bool(unchecked)
+    what, sentences = case_name(days, evidence.last_day), []
+    for breakdown in evidence.breakdowns:
+        if hidden := [
+            group.name
+            for group in breakdown.groups
+            if any(each.days == days and not each.calibration for each in group.figures.thresholds)
+        ]:
+            sentences.append(
+                f"Too few people had {what} to show its figures for these groups by "
+                f"{breakdown.column}: {listed(hidden, 6)}."
+            )
+    return sentences

@@ -54,8 +54,10 @@ def _associations(subject: Subject) -> list[Block]:
     if not subject.training.data.questionnaire.questions:
         return []
     surest: dict[tuple[str, str], Comparison] = {}
-    for step in explanation.variables.selected:
-        surest.setdefault((step.comparison.question, step.comparison.level), step.comparison)
+    for each in (step.comparison for step in explanation.variables.selected):
+        # The joint rule is one-sided, so its last pick can have an interval that includes zero.
+        if each.low95 * each.high95 > 0:
+            surest.setdefault((each.question, each.level), each)
     if not surest:
         return [
             heading,
