@@ -5,6 +5,7 @@ import doctest
 import inspect
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,13 @@ import pytest
 from poissa.client import Client
 from poissa.errors import InputError
 from poissa.invitations import invite
-from poissa.model import Model, Request, load_model, save_model  # noqa: F401 (an example uses it)
+from poissa.model import Model, Request, load_model, save_model
 from poissa.model.person_risk import explain_person
 from poissa.model.stored import TAG_OF_CLASS
 from poissa.model.team import SmallTeamError, forecast_team
 from poissa.model.unit_forecasts import forecast_units
 from poissa.registry import Registry
-from poissa.tables import write_table
+from poissa.tables import read_chunks, read_table, write_table
 from poissa.training import AbsenceRegressor, Study, Training, fit, train, update
 from poissa.training.absence_register import prepare_table, simulate_register, simulate_workforce
 from poissa.training.analysis.curves import Curve
@@ -33,6 +34,7 @@ from poissa.training.report import (
     write_unit_page,
 )
 from poissa.training.simulate import simulate_cohort
+from poissa.training.study import read_study
 from tests.server.harness import answers_of, worker
 
 MARKUP = "<script>x"
@@ -43,7 +45,8 @@ DOCUMENTED = [
     *(AbsenceRegressor, Training.leaderboard_frame, simulate_cohort, fit_glms, evaluate),
     *(write_report, write_evaluation, Registry.register, Client.predict, Client.predict_group),
     *(invite, forecast_units, write_unit_page, explain_person, write_person_page),
-    *(prepare_table, simulate_workforce),
+    *(prepare_table, simulate_workforce, read_study, read_table, read_chunks, write_table),
+    *(cluster, load_model, Client.stream, Registry.promote),
 ]
 
 
@@ -74,7 +77,13 @@ def test_a_call_documents_its_parameters_and_its_example_runs(
 ):
     for parameter in set(inspect.signature(call).parameters) - {"self"}:
         assert f"{parameter}: " in call.__doc__ or f"`{parameter}`" in call.__doc__
-    names = globals() | {"frame": cohort, "model": model, "training": training, "client": client}
+    names = globals() | {
+        "frame": cohort,
+        "model": model,
+        "training": training,
+        "client": client,
+        "Path": Path,
+    }
     example = doctest.DocTestParser().get_doctest(call.__doc__, names, call.__name__, None, 0)
     outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
     assert outcome.attempted and not outcome.failed

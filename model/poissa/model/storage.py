@@ -35,7 +35,13 @@ def save_model(model: Model, path: Path | str) -> None:
 
 
 def load_model(path: Path | str) -> Model:
-    """Read the file `path` that `save_model` wrote, and check that its model can forecast."""
+    """Read the file `path` that `save_model` wrote, and check that its model can forecast.
+
+    Example:
+        >>> save_model(model, "model.json")
+        >>> load_model("model.json").name == model.name
+        True
+    """
     try:
         document = json.loads(Path(path).read_bytes())
         if document["format"] != FORMAT:

@@ -193,6 +193,12 @@ class Client:
 
         `records` may be endless; it is read on another thread, as fast as the server takes it.
         A record may carry its spells, as `make_record` describes.
+
+        `effects`, `pmf`, `quantiles` and `thresholds` are those of `predict`.
+
+        Example:
+            >>> [reply.forecast.mean_days > 0 for reply in client.stream([{"sex": "female"}])]
+            [True]
         """
         options = _options(effects, pmf, quantiles, thresholds)
         requests = (

@@ -139,7 +139,19 @@ class Registry:
             return [_describe(stored, aliases) for stored in found]
 
     def promote(self, version: int, *, name: str = DEFAULT_NAME, force: bool = False) -> Promotion:
-        """Make a version the champion, unless that would break the present champion's callers."""
+        """Make a version the champion, unless that would break the present champion's callers.
+
+        Args:
+            version: Its number.
+            name: The registered model that has it.
+            force: Promote it even if callers may break.
+
+        Example:
+            >>> registry = Registry("sqlite:///mlflow.db")
+            >>> first, second = registry.register(model), registry.register(model)
+            >>> registry.promote(second.version).previous == first.version
+            True
+        """
         check_name(name)
         model, new = self.load(ModelVersion(name, version).uri)
         with self._store.open() as client:

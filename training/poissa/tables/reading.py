@@ -33,6 +33,16 @@ def read_table(
     The index, named "row", holds the row numbers that the user sees in the file.
     `attrs["notes"]` says what was taken for granted, such as an encoding other than UTF-8.
     `attrs["labels"]` holds any variable labels of an SPSS or Stata file.
+
+    Args:
+        path: The file; its extension names the format.
+        text_columns: Columns such as ids, whose leading zeros matter.
+        options: The encoding, separator, decimal mark, header row or sheet, if they must be stated.
+
+    Example:
+        >>> _ = Path("table.csv").write_text("id;bmi\\n007;24,5\\n008;31,25")
+        >>> read_table("table.csv", text_columns=["id"]).loc[2, "id"]
+        '007'
     """
     (frame,) = _read(Path(path), None, text_columns, options)
     pa.default_memory_pool().release_unused()
@@ -49,6 +59,13 @@ def read_chunks(
     """As `read_table`, at most `rows` at a time, with no limit on the number of rows.
 
     A column that mixes numbers and text is numeric in a chunk that holds only its numbers.
+
+    `path`, `text_columns` and `options` are those of `read_table`.
+
+    Example:
+        >>> write_table(frame.head(250), "table.csv")
+        >>> [len(chunk) for chunk in read_chunks("table.csv", rows=100)]
+        [100, 100, 50]
     """
     if rows < 1:
         raise InputError("a chunk needs at least one row")

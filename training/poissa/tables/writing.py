@@ -160,7 +160,17 @@ def private_file(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write one frame, in the format that the extension names."""
+    """Write one frame, in the format that the extension names.
+
+    Args:
+        frame: The table. Its index is not written.
+        path: The file, which is replaced if it exists.
+
+    Example:
+        >>> write_table(frame.head(), "table.parquet")
+        >>> len(read_table("table.parquet"))
+        5
+    """
     with TableWriter(path) as writer:
         writer.write(frame)
 

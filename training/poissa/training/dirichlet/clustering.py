@@ -45,7 +45,14 @@ class Clustering:
 
 
 def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
-    """Cluster the rows of `frame` by a Dirichlet-process mixture, with the settings in `study`."""
+    """Cluster the rows of `frame` by a Dirichlet-process mixture, with the settings in `study`.
+
+    Example:
+        >>> short = {"dp": {"sweeps": 20, "doublings": 0}}
+        >>> study = Study(response="absence_days", predictors=["sex"], fitting=short)
+        >>> len(cluster(frame.head(60), study).labels)
+        60
+    """
     require_frame(frame)
     require_study(study)
     study.refuse("cluster", "random", "errors")

@@ -147,7 +147,17 @@ class Study(StudySection):
 
 
 def read_study(path: Path | str | None, **settings: Any) -> Study:
-    """The study in a TOML file, if one is given, with `settings` taking precedence."""
+    """The study in a TOML file, if one is given, with `settings` taking precedence.
+
+    Args:
+        path: The study file, or None.
+        settings: Keys of the study file. A dict is merged into its section.
+
+    Example:
+        >>> _ = Path("study.toml").write_text('response = "days"')
+        >>> read_study("study.toml", validation={"folds": 3}).validation.folds
+        3
+    """
     try:
         declared = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
     except UnicodeDecodeError:
