@@ -18,6 +18,7 @@ from poissa.training.absence_register import Columns, Rules, prepare_table, simu
 from poissa.training.checking.table import check_table
 from poissa.training.data.dataset import make_dataset as read_rows
 from poissa.training.data.prepared import study_of_table
+from poissa.training.evaluation import evaluate
 from poissa.training.glm import fit_glms
 from tests.training.absence_register.test_rules import RULES, table
 
@@ -257,3 +258,9 @@ def test_joiners_and_non_respondents_are_forecast_as_they_were_learned(years):
     assert forecasts.filter(regex="sex").loc[rows.index].iloc[:, 0].tolist() == pytest.approx(
         change.tolist(), rel=1e-3
     )
+
+
+def test_a_model_is_not_scored_against_another_outcome(staff, years):
+    model = fit(years, model="negbin/linear")
+    with pytest.raises(InputError, match="table counts working days .* with diagnosis F, and"):
+        evaluate(model, prepared(staff, diagnoses=("F",)))

@@ -105,6 +105,15 @@ def register_rules(
     return replace(note.rules, years=tuple(map(int, span)))
 
 
+def require_same_outcome(frame: pd.DataFrame, rules: RegisterRules | None) -> None:
+    """Outcomes that differ in diagnosis or length share a column's name, which cannot tell."""
+    if rules and (note := _note(frame)) and note.rules.definition != rules.definition:
+        raise InputError(
+            f"the table counts {note.rules.definition}, and the model {rules.definition}; "
+            "prepare it as the training table was"
+        )
+
+
 def unseen_years(frame: pd.DataFrame, usable: Array, last: int, notes: list[str]) -> Array:
     """The usable rows after a model's `last` year if there are any, and else all of them.
 

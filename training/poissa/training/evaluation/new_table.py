@@ -23,7 +23,7 @@ from poissa.text import fold
 from poissa.training.analysis.sharing import number_labels, period_column
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
-from poissa.training.data.prepared import unseen_years
+from poissa.training.data.prepared import require_same_outcome, unseen_years
 from poissa.training.evaluation.evidence import THRESHOLDS, Evidence, gather_evidence
 from poissa.training.evaluation.groups import (
     Subgroups,
@@ -254,6 +254,7 @@ def _people(frame: pd.DataFrame, models: list[Model], named: str | None, notes: 
 
 
 def _read(model: Model, frame: pd.DataFrame) -> tuple[Answers, Array]:
+    require_same_outcome(frame, model.questionnaire.register)
     response, exposure = model.questionnaire.response, model.questionnaire.exposure
     days, answers = read_days(frame, response), model.reader.read_table(frame)
     if exposure and exposure.in_days and answers.exposure is not None:

@@ -16,7 +16,7 @@ from poissa.model.privacy import count_people
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
-from poissa.training.data.prepared import unseen_years
+from poissa.training.data.prepared import require_same_outcome, unseen_years
 from poissa.training.data.sentinels import find_sentinels
 from poissa.training.updating.labels import groupings_of, with_new_labels
 
@@ -72,13 +72,8 @@ def tables_learned(model: Model) -> tuple[str, ...]:
 
 
 def _read_days(parent: Model, frame: pd.DataFrame, notes: list[str]) -> Array:
-    response, register = parent.questionnaire.response, parent.questionnaire.register
-    note = read_note(find_column(frame, NOTE_COLUMN))
-    if register and note and note.rules.definition != register.definition:
-        raise InputError(
-            f"the table counts {note.rules.definition}, and the model {register.definition}; "
-            "prepare it as the training table was"
-        )
+    require_same_outcome(frame, parent.questionnaire.register)
+    response, note = parent.questionnaire.response, read_note(find_column(frame, NOTE_COLUMN))
     recorded = read_numbers(frame, response.name, response.missing_codes)
     for found in () if note else find_sentinels(recorded):
         if found.clear and found.code > 9 and (found.heaped or found.code > response.max_days > 1):
