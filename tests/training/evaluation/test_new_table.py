@@ -187,3 +187,13 @@ def test_what_is_claimed_for_the_gain(true, gain, baseline, informative, learned
     assert found.learned is learned
     assert ("did not learn" in said(found)[0]) == (learned is False)
     assert ("best model without predictors" in " ".join(said(found))) == bool(baseline)
+
+
+def test_a_yes_or_no_share_does_not_give_away_a_hidden_count():
+    cases = [2, 15, 20]
+    days = np.concatenate([np.arange(40) < number for number in cases]).astype(int)
+    frame = simulate(120, 1).assign(days=days, team=np.repeat(["a", "b", "c"], 40))
+    model = fit(frame, model="bernoulli/linear", response="days", predictors=("x",))
+    groups = evaluate(model, frame, by=["team"]).evidence.breakdowns[0].groups
+    shares = [group.figures.observed_mean for group in groups]
+    assert shares == pytest.approx([np.nan, np.nan, 0.5], nan_ok=True)

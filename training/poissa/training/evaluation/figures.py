@@ -53,7 +53,7 @@ class Figures:
     rps: float
     baseline_rps: float
     rps_gain: Difference | None  # the baseline's less the model's, so that more is better
-    observed_mean: float
+    observed_mean: float  # NaN if it is the share with an event that is hidden
     forecast_mean: float
     coverage: tuple[IntervalCoverage, ...]
     pit: tuple[PitBin, ...]
@@ -93,6 +93,7 @@ def figures_of(
         )
         for index, (days, event_cutoffs) in enumerate(cutoffs.items())
     )
+    shown = judge.has_days or (1 in cutoffs and 1 not in hidden)
     return Figures(
         rows=len(rows.y),
         people=count_people(rows.people),
@@ -102,7 +103,7 @@ def figures_of(
         rps=float(model.rps.mean()),
         baseline_rps=float(baseline.rps.mean()) if baseline else math.nan,
         rps_gain=rps_gain,
-        observed_mean=float(rows.y.mean()),
+        observed_mean=float(rows.y.mean()) if shown else math.nan,
         forecast_mean=float(model.mean_days.mean()),
         coverage=tuple(_coverage(rows, level) for level in INTERVALS),
         pit=_pit_histogram(rows),

@@ -43,7 +43,7 @@ class RatioJudge:
     """Judges any subset of a table's rows, allowing for how many subsets will be judged."""
 
     def __init__(self, rows: ScoredRows, thresholds: Sequence[int], days: bool, sets: int) -> None:
-        self._thresholds, self._days = thresholds, days
+        self._thresholds, self.has_days = thresholds, days
         outcomes = list(self._outcomes(rows))
         self._level = _LEVEL / (sets * max(len(outcomes), 1))  # Bonferroni
         # Heavy tails make the residuals' correlation noisy, so that of normal scores is its floor.
@@ -67,7 +67,7 @@ class RatioJudge:
         )
 
     def _outcomes(self, rows: ScoredRows) -> Iterator[_Outcome]:
-        if self._days:
+        if self.has_days:
             yield _Outcome(None, rows.y, rows.model.mean_days, rows.model.variance + 1e-12)
         for threshold, chance in zip(self._thresholds, rows.model.chances, strict=True):
             yield _Outcome(threshold, rows.y >= threshold, chance, chance * (1 - chance) + 1e-12)
