@@ -20,6 +20,7 @@ from poissa.training.data.dataset import make_dataset as read_rows
 from poissa.training.data.prepared import study_of_table
 from poissa.training.evaluation import evaluate
 from poissa.training.glm import fit_glms
+from poissa.training.report import write_report
 from tests.training.absence_register.test_rules import RULES, table
 
 YEARLY = replace(RULES, every_year=True)
@@ -264,3 +265,9 @@ def test_a_model_is_not_scored_against_another_outcome(staff, years):
     model = fit(years, model="negbin/linear")
     with pytest.raises(InputError, match="table counts working days .* with diagnosis F, and"):
         evaluate(model, prepared(staff, diagnoses=("F",)))
+
+
+def test_a_report_does_not_call_another_outcome_any_absence(staff, tmp_path):
+    training = train(prepared(staff, outcome="frequent"), models=["bernoulli/linear"], workers=1)
+    page = write_report(training, tmp_path).read_text(encoding="utf-8").lower()
+    assert "chance of the outcome" in page and "any absence" not in page

@@ -12,7 +12,7 @@ from poissa.training.evaluation.evidence import DayBin
 from poissa.training.evaluation.figures import PitBin
 from poissa.training.report import svg
 from poissa.training.report.svg import ACCENT, FAINT, GRID, INK, PALE, SECOND, Drawing, Scale, span
-from poissa.training.report.wording import OUTCOME_TITLES, day_range
+from poissa.training.report.wording import day_range, outcome_titles
 
 _PER_ROW, _ROW_HEIGHT, _LABEL_LETTERS = 3, 21, 46
 
@@ -142,13 +142,14 @@ def _until_none_flagged(event: Event) -> Iterator[tuple[float, float]]:
 def curve_panels(curves: Sequence[Curve]) -> Drawing:
     """One numeric answer's curves, a panel for each outcome."""
     drawing, areas = _grid(len(curves), 200)
+    titles = outcome_titles({curve.outcome for curve in curves})
     for curve, (left, right, bottom, top) in zip(curves, areas, strict=True):
         chance = curve.outcome == "any"
         low, high = span(curve.high, curve.low if curve.outcome == "mean" else [0])
         x = Scale(*span(curve.codes, margin=0), left, right)
         y = Scale(low, min(high, 1.0) if chance else high, bottom, top, chance)
         label = svg.shortened(curve.question, 32)
-        svg.draw_axes(drawing, x, y, OUTCOME_TITLES[curve.outcome], label)
+        svg.draw_axes(drawing, x, y, titles[curve.outcome], label)
         drawing.area(x(curve.codes), y(curve.low), y(curve.high), PALE)
         drawing.line(x(curve.codes), y(curve.mean), ACCENT, 2.2)
     return drawing

@@ -12,7 +12,7 @@ from poissa.training.analysis.variables import CERTAINTY
 from poissa.training.report import charts
 from poissa.training.report.blocks import Block, Field, Figure, Folded, Heading, Section, Table
 from poissa.training.report.subject import Subject
-from poissa.training.report.wording import OUTCOME_TITLES, labelled, listed, probability
+from poissa.training.report.wording import labelled, listed, outcome_titles, probability
 from poissa.training.result import Explanation
 
 _PLOTTED_CHANGES, _OPEN_CURVES, _PLOTTED_CURVES, _PLOTTED_LEVELS = 36, 4, 40, 12
@@ -102,8 +102,7 @@ def _comparisons(
         charts.IntervalPanel(
             title, _UNITS[key], np.array([_limits(each[key]) for each in shown]), key == "any"
         )
-        for key, title in OUTCOME_TITLES.items()
-        if key in shown[0]
+        for key, title in outcome_titles(shown[0]).items()
     ]
     labels = [change_name(model, next(iter(each.values()))) for each in shown]
     caption = (
@@ -132,10 +131,9 @@ def _comparisons(
 
 def _curves(curves: tuple[Curve, ...], titles: dict[str, str], prefix: str) -> list[Block]:
     found = {(curve.question, curve.outcome): curve for curve in curves}
+    outcomes = outcome_titles({curve.outcome for curve in curves})
     figures = [
-        _curve_figure(
-            [found[name, key] for key in OUTCOME_TITLES if (name, key) in found], title, prefix
-        )
+        _curve_figure([found[name, key] for key in outcomes if (name, key) in found], title, prefix)
         for name, title in list(titles.items())[:_PLOTTED_CURVES]
     ]
     rows = [
@@ -168,9 +166,10 @@ def _curve_figure(curves: list[Curve], title: str, prefix: str) -> Figure:
         ranked, half = np.argsort(-curves[-1].mean), _PLOTTED_LEVELS // 2
         shown = np.r_[ranked[:half], ranked[-half:]]
         caption = f"The {half} highest and {half} lowest of {len(levels)} levels."
+    titles = outcome_titles({curve.outcome for curve in curves})
     panels = [
         charts.IntervalPanel(
-            OUTCOME_TITLES[curve.outcome],
+            titles[curve.outcome],
             "",
             np.array([curve.mean, curve.mean, curve.mean, curve.low, curve.high]).T[shown],
             curve.outcome == "any",
@@ -190,10 +189,11 @@ def selection_section(subject: Subject) -> Section:
     chosen = list(joint)
     if (step := selection.first_left_out) and _is_used(step.comparison):
         joint[step.comparison] = step.joint_probability
+    titles = outcome_titles({each.outcome for each in model.comparisons})
     rows = [
         (
             change_name(model, each),
-            OUTCOME_TITLES[each.outcome],
+            titles[each.outcome],
             "higher" if each.mean > 0 else "lower",
             joint.get(each),
             "yes" if each in chosen else "no",

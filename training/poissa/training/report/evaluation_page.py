@@ -69,7 +69,7 @@ def summary_blocks(found: Evaluation, name: str, rival: str = "") -> list[str | 
         *invitations.tables(evidence),
         tables.baseline_table(overall),
         misses.ratio_table(evidence),
-        tables.threshold_table(overall),
+        tables.threshold_table(evidence),
         *([tables.coverage_table(overall)] if evidence.last_day > 1 else []),
         tables.top_share_table(evidence),
     ]

@@ -14,7 +14,7 @@ from poissa.training.report.blocks import (
     Section,
     Table,
 )
-from poissa.training.report.wording import BASELINE, event_name, verdict
+from poissa.training.report.wording import BASELINE, case_name, event_name, verdict
 
 _PLOTTED_GROUPS = 6
 
@@ -41,8 +41,13 @@ def quality_section(evidence: Evidence, source: str, baseline_is_best: bool = Tr
     ]
     if evidence.last_day > 1:
         blocks += _spread(evidence)
-    blocks += [Heading("Who will be absent?"), tables.threshold_table(overall)]
-    events = [(event_name(event.days), event) for event in overall.thresholds if event.calibration]
+    happen = "be absent" if evidence.last_day > 1 else "have the outcome"
+    blocks += [Heading(f"Who will {happen}?"), tables.threshold_table(evidence)]
+    events = [
+        (event_name(event.days, evidence.last_day), event)
+        for event in overall.thresholds
+        if event.calibration
+    ]
     if events:
         calibrated = (
             "Rows are grouped by forecast chance. Each point is the share of a group that had the "
@@ -91,7 +96,10 @@ def groups_section(evidence: Evidence) -> Section:
         if breakdown.hidden:
             blocks.append(hidden_note(breakdown))
         else:
-            blocks += [*group_tables(breakdown, evidence), *_group_plots(breakdown)]
+            blocks += [
+                *group_tables(breakdown, evidence),
+                *_group_plots(breakdown, evidence.last_day),
+            ]
     if any(breakdown.groups for breakdown in evidence.breakdowns):
         blocks.append(misses.ratio_file(evidence))
     introduction = (
@@ -103,14 +111,14 @@ def groups_section(evidence: Evidence) -> Section:
 
 
 def group_tables(breakdown: Breakdown, evidence: Evidence) -> list[Table]:
-    return [tables.group_table(breakdown, evidence), misses.group_ratio_table(breakdown)]
+    return [tables.group_table(breakdown, evidence), misses.group_ratio_table(breakdown, evidence)]
 
 
 def hidden_note(breakdown: Breakdown) -> str:
     return f"There are no figures by {breakdown.column}: {breakdown.hidden}."
 
 
-def _group_plots(breakdown: Breakdown) -> list[Block]:
+def _group_plots(breakdown: Breakdown, last_day: int) -> list[Block]:
     largest = sorted(breakdown.groups, key=lambda group: -group.figures.rows)[:_PLOTTED_GROUPS]
     groups, column = [group for group in breakdown.groups if group in largest], breakdown.column
     plots: list[Block] = []
@@ -122,7 +130,7 @@ def _group_plots(breakdown: Breakdown) -> list[Block]:
             ("Calibration", charts.calibration),
             ("Decisions", charts.decision_curves),
         ):
-            title = f"{kind} by {column}: {event_name(same[0].days).lower()}"
+            title = f"{kind} by {column}: {case_name(same[0].days, last_day)}"
             plots.append(Figure(f"{kind}-{same[0].days}-by-{column}", title, chart(events)))
     which = " (its largest groups)" if len(groups) < len(breakdown.groups) else ""
     return [Folded(f"Calibration and decision curves by {column}{which}", plots)] if plots else []

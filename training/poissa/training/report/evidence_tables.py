@@ -45,7 +45,7 @@ def baseline_table(figures: Figures) -> Table:
     return score_table("scores", "baseline", figures, theirs, figures.mlpd_gain, figures.rps_gain)
 
 
-def threshold_table(figures: Figures) -> Table:
+def threshold_table(evidence: Evidence) -> Table:
     columns = (
         Field("event", "Event"),
         Field("observed", "Observed", ".1%"),
@@ -56,7 +56,10 @@ def threshold_table(figures: Figures) -> Table:
         Field("baseline_brier", "Baseline Brier", ".4f"),
         Field("calibration_slope", "Slope", ".2f"),
     )
-    rows = [(event_name(event.days), *astuple(event)[1:8]) for event in figures.thresholds]
+    rows = [
+        (event_name(event.days, evidence.last_day), *astuple(event)[1:8])
+        for event in evidence.overall.thresholds
+    ]
     caption = (
         "AUC is the chance that someone who had the event was ranked above someone who did not: "
         "0.5 is a coin toss, and published questionnaire models reach 0.65 to 0.8. The Brier "
@@ -81,7 +84,7 @@ def coverage_table(figures: Figures) -> Table:
 
 
 def top_share_table(evidence: Evidence) -> Table:
-    what = "days" if evidence.last_day > 1 else "absences"
+    what = "days" if evidence.last_day > 1 else "cases"
     columns = (
         Field("top", "Highest forecasts", "{:.0%} of rows".format),
         Field("share", f"Their share of all {what}", ".1%"),
@@ -109,7 +112,7 @@ def group_table(breakdown: Breakdown, evidence: Evidence) -> Table:
 
 def _group_cells(figures: Figures, days: bool) -> list[tuple[Field, Any]]:
     gain, se, _ = astuple(figures.mlpd_gain) if figures.mlpd_gain else [math.nan] * 3
-    unit, style = ("days", ".1f") if days else ("absent", ".0%")
+    unit, style = ("days", ".1f") if days else ("cases", ".0%")
     cells: list[tuple[Field, Any]] = [
         (Field("rows"), figures.rows),
         (Field("people", "People", ","), figures.people),
@@ -126,7 +129,7 @@ def _group_cells(figures: Figures, days: bool) -> list[tuple[Field, Any]]:
         cells.append((Field(f"coverage_{100 * each.level:.0f}", heading, ".0%"), each.randomised))
     cells += [(Field(f"top_{100 * top.top:.0f}_share"), top.days) for top in figures.top_shares]
     for index, event in enumerate(figures.thresholds):
-        heading = "AUC any" if event.days == 1 else f"AUC {event.days}+"
+        heading = f"AUC {event.days}+" if event.days > 1 else "AUC any" if days else "AUC"
         cells += [
             (Field(f"auc_{event.days}", heading if index < 3 else "", ".2f"), event.auc),
             (Field(f"brier_{event.days}"), event.brier),

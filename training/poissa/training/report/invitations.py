@@ -84,7 +84,7 @@ def tables(evidence: Evidence) -> list[Table]:
         if days is None:
             label = "Share of all days reached"
         elif evidence.last_day > 1:
-            label = f"{event_name(days)}: {_MEASURES[measure]}"
+            label = f"{event_name(days, evidence.last_day)}: {_MEASURES[measure]}"
         else:
             label = _MEASURES[measure].capitalize()
         if days or evidence.last_day > 1:

@@ -52,8 +52,8 @@ def _sentence(miss: Miss, evidence: Evidence) -> str:
     )
 
 
-def _outcome_name(ratio: Ratio) -> str:
-    return "Days" if ratio.threshold is None else event_name(ratio.threshold)
+def _outcome_name(ratio: Ratio, evidence: Evidence) -> str:
+    return "Days" if ratio.threshold is None else event_name(ratio.threshold, evidence.last_day)
 
 
 def ratio_table(evidence: Evidence) -> Table:
@@ -66,7 +66,10 @@ def ratio_table(evidence: Evidence) -> Table:
         Field("high", "95% high", ".2f"),
         Field("miss", "Clear miss"),
     )
-    rows = [(_outcome_name(r), *astuple(r)[1:]) for r in evidence.overall.observed_over_expected]
+    rows = [
+        (_outcome_name(r, evidence), *astuple(r)[1:])
+        for r in evidence.overall.observed_over_expected
+    ]
     caption = (
         "Above 1, the forecasts are too low. A clear miss is over 10% off, and beyond chance even "
         "though many ratios were looked at; one interval in 20 may leave out 1 by chance alone."
@@ -74,9 +77,9 @@ def ratio_table(evidence: Evidence) -> Table:
     return Table("observed-over-expected", "Observed over expected", columns, rows, caption)
 
 
-def group_ratio_table(breakdown: Breakdown) -> Table:
+def group_ratio_table(breakdown: Breakdown, evidence: Evidence) -> Table:
     shown = [group.figures.observed_over_expected[:_SHOWN_OUTCOMES] for group in breakdown.groups]
-    names = list(map(_outcome_name, shown[0]))
+    names = [_outcome_name(ratio, evidence) for ratio in shown[0]]
     return Table(
         f"observed-over-expected-by-{breakdown.column}",
         f"Observed over expected by {breakdown.column} (95% interval; * is a clear miss)",
@@ -97,7 +100,7 @@ def _cell(ratio: Ratio) -> str:
 def ratio_file(evidence: Evidence) -> Table:
     """Every group's ratios as numbers, for a CSV file only."""
     rows = [
-        (breakdown.column, group.name, _outcome_name(ratio), *astuple(ratio)[1:])
+        (breakdown.column, group.name, _outcome_name(ratio, evidence), *astuple(ratio)[1:])
         for breakdown in evidence.breakdowns
         for group in breakdown.groups
         for ratio in group.figures.observed_over_expected

@@ -28,7 +28,7 @@ def blocks(subject: Subject) -> list[Block]:
     if last_day > 1:
         definition += f" A threshold such as 30 days is of the total, and totals end at {last_day}."
     elif rules and rules.outcome != "days":
-        definition += " Tables and figures call this any absence."
+        definition += " Tables and figures call this the outcome."
     period = "The table does not record it. State it, and the setting, when you pass this on."
     facts = [
         ("Outcome", definition),

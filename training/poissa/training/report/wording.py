@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from poissa.model.privacy import MIN_PEOPLE
 from poissa.training.evaluation.evidence import DayBin
@@ -14,8 +14,7 @@ NOT_LEARNED = (
     "The model did not learn from the answers: on rows that it had not seen, it forecast no "
     "better than a model without predictors, or not clearly so. Do not use it to rank people."
 )
-# In the order of their panels.
-OUTCOME_TITLES = {
+_TITLES = {
     "any": "Chance of any absence",
     "days_if_any": "Days, if absent",
     "days": "Total days",
@@ -24,13 +23,22 @@ OUTCOME_TITLES = {
 }
 
 
-def event_name(days: int) -> str:
+def outcome_titles(outcomes: Collection[str]) -> dict[str, str]:
+    """The titles of a model's `outcomes`, in the order of their panels."""
+    titles = _TITLES if "days" in outcomes else _TITLES | {"any": "Chance of the outcome"}
+    return {key: title for key, title in titles.items() if key in outcomes}
+
+
+def event_name(days: int, last_day: int) -> str:
+    """A yes-or-no model's outcome need not be any absence."""
+    if last_day == 1:
+        return "The outcome"
     return "Any absence" if days == 1 else f"{days} or more days"
 
 
 def case_name(days: int, last_day: int) -> str:
-    """What a case went on to have. A yes-or-no model's outcome need not be any absence."""
-    return event_name(days).lower() if last_day > 1 else "the outcome"
+    """What a case went on to have."""
+    return event_name(days, last_day).lower()
 
 
 def labelled(label: str, text: str) -> str:
