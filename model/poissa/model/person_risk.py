@@ -49,6 +49,7 @@ class PersonRisk:
     reasons: tuple[Reason, ...]  # the largest first
     unanswered: tuple[str, ...]
     unusual: tuple[str, ...]  # answers beyond those that the model learned from
+    cause: str  # " with diagnosis F", if only such absence counts
     part_year: str  # the time at risk, if that is well short of the usual
     learned: bool | None  # from the answers, by validation; None if the model had none
 
@@ -101,6 +102,7 @@ def explain_person(
             for title, flag in zip(titles.values(), answers.flags[0], strict=True)
             if flag in (Flag.CLAMPED, Flag.POOLED)
         ),
+        rules.cause if rules else "",
         _part_year(model, answers),
         learned,
     )

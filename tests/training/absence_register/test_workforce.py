@@ -263,7 +263,7 @@ def test_joiners_and_non_respondents_are_forecast_as_they_were_learned(years):
 
 def test_a_model_is_not_scored_against_another_outcome(staff, years):
     model = fit(years, model="negbin/linear")
-    with pytest.raises(InputError, match="table counts working days .* with diagnosis F, and"):
+    with pytest.raises(InputError, match=r"table counts working days .* with diagnosis F, and"):
         evaluate(model, prepared(staff, diagnoses=("F",)))
 
 

@@ -105,3 +105,12 @@ def test_labels_pass_from_spss_through_prepare_to_the_page(tmp_path):
     assert explain_person(model, latest, person).reasons[0].question == "Earlier absence"
     with pytest.raises(InputError, match="one row for each person"):
         explain_person(model, table, person)
+
+
+def test_the_nurses_figures_name_the_diagnosis_that_they_count(model, cohort, tmp_path):
+    rules = RegisterRules("2020-01-01", diagnoses=("F",))
+    model = replace(model, questionnaire=replace(model.questionnaire, register=rules))
+    risk = explain_person(model, cohort, cohort["employee_id"][0])
+    page = write_person_page(risk, tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "30 or more days of absence with diagnosis F, against" in page
+    assert "Only absence with diagnosis F counts here." in page

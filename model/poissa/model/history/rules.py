@@ -66,16 +66,20 @@ class RegisterRules:
         return np.floor(days + 0.5 * (self.rounding == "nearest"))
 
     @property
+    def cause(self) -> str:
+        """The words that follow "absence" where only some diagnoses count."""
+        return f" with diagnosis {' or '.join(self.diagnoses)}" if self.diagnoses else ""
+
+    @property
     def definition(self) -> str:
         """The outcome in words."""
-        cause = f" with diagnosis {' or '.join(self.diagnoses)}" if self.diagnoses else ""
         if self.outcome == "days":
-            return f"{self.days} days of sickness absence{cause}"
+            return f"{self.days} days of sickness absence{self.cause}"
         if self.outcome == "frequent":
-            return f"{FREQUENT_SPELLS} or more new spells of sickness{cause}"
+            return f"{FREQUENT_SPELLS} or more new spells of sickness{self.cause}"
         return (
-            f"a new spell of sickness{cause} that lasts {self.long_spell_days} or more calendar "
-            "days, among people not already off sick"
+            f"a new spell of sickness{self.cause} that lasts {self.long_spell_days} or more "
+            "calendar days, among people not already off sick"
         )
 
     @property

@@ -60,7 +60,7 @@ def _hundredths(chance: float) -> int:
 
 
 def _forecast(risk: PersonRisk) -> list[Block]:
-    event = risk.event or f"{risk.days} or more days of absence"
+    event = risk.event or f"{risk.days} or more days of absence{risk.cause}"
     blocks: list[Block] = []
     if risk.learned is False:
         blocks.append(
@@ -83,7 +83,8 @@ def _forecast(risk: PersonRisk) -> list[Block]:
             f"{days:.0f} {'day' if days == 1 else 'days'} or fewer" if days else "no absence"
             for days in (risk.median_days, risk.q90_days)
         )
-        blocks.append(f"At least half of such people have {half}, and 9 in 10 have {most}.")
+        only = f" Only absence{risk.cause} counts here." if risk.cause else ""
+        blocks.append(f"At least half of such people have {half}, and 9 in 10 have {most}.{only}")
     if risk.part_year:
         blocks.append(f"Both figures cover only this person's time at risk: {risk.part_year}.")
     return blocks
