@@ -49,7 +49,7 @@ def test_a_finnish_register_becomes_a_training_table(run):
         "0041,30,5,262,2",
         "0042,45,1,252,0",
     ]
-    assert "Left out of questionnaire, not in the register: 1 (rows 4)" in output
+    assert "Left out of questionnaire, not in the register: 1 (row 4)" in output
     assert "0043" not in output
     assert written("l.csv")[1] == "spells,8,no questionnaire"
 
@@ -92,4 +92,11 @@ def test_holidays_need_no_header(run, holidays):
     output = run("--out t.csv --unlisted exclude --holidays h.csv --keep laji=sairaus")
     assert written("t.csv")[1] == "0041,30,4,260,2"
     assert "Joined id of the questionnaire to Nro of the spells." in output
-    assert "Left out of spells, not among --keep: 1 (rows 7)" in output
+    assert "Left out of spells, not among --keep: 1 (row 7)" in output
+
+
+def test_a_year_left_out_is_told_once_with_its_contract(run):
+    Path("e.csv").write_text("nro,start,end\n0041,2020-01-01,\n0042,2023-12-30,\n")
+    output = run("--out t.csv --employment e.csv --every-year")
+    assert "Rows left out, with no day to work: 1 (from employment row 3)" in output
+    assert "Left out of employment" not in output

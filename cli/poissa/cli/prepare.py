@@ -32,6 +32,12 @@ _NOTES = {
     "no_potential_days": "Rows left out, with no day to work",
     "register_people_without_questionnaire": "People with spells but no questionnaire",
 }
+# These leave out one year of a person, whose contract or questionnaire may still serve for others.
+_COUNT_OF_REASON = {
+    "off sick at the baseline": "off_sick_at_baseline",
+    "outcome not yet known": "outcome_not_yet_known",
+    "no potential days": "no_potential_days",
+}
 
 
 def _rule(description: str, **settings: Any) -> Any:
@@ -302,11 +308,17 @@ def _summary(prepared: "Prepared", rules: "Rules", out: Path) -> str:
         f"The register covers {' to '.join(counts.register_period)}.",
         f"Read {counts.sickness_spells:,} sickness spells and {counts.other_spells:,} others.",
     ]
-    lines += [f"{note}: {n:,}" for key, note in _NOTES.items() if (n := getattr(counts, key))]
+    notes = {key: f"{note}: {n:,}" for key, note in _NOTES.items() if (n := getattr(counts, key))}
+    left_out = []
+    for (file, reason), group in prepared.left_out.groupby(["file", "reason"]):
+        numbers = group["row"].drop_duplicates().sort_values()
+        rows = f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers.head(_SHOWN_ROWS)))}"
+        rows += ", ...; --left-out lists all" * (len(numbers) > _SHOWN_ROWS)
+        if key := _COUNT_OF_REASON.get(str(reason)):
+            notes[key] += f" (from {file} {rows})"
+        else:
+            left_out.append(f"Left out of {file}, {reason}: {len(group):,} ({rows})")
+    lines += [*notes.values(), *left_out]
     if counts.unused_spell_columns:
         lines.append(f"Spell columns not used: {', '.join(counts.unused_spell_columns)}")
-    for (file, reason), group in prepared.left_out.groupby(["file", "reason"]):
-        rows = ", ".join(map(str, group["row"].head(_SHOWN_ROWS)))
-        more = ", ... (--left-out lists all)" if len(group) > _SHOWN_ROWS else ""
-        lines.append(f"Left out of {file}, {reason}: {len(group):,} (rows {rows}{more})")
     return "\n".join(lines)
