@@ -13,6 +13,7 @@ from poissa.client import Client
 from poissa.model.team import forecast_team
 from poissa.model.team_sharing import Sharing
 from poissa.registry import Registry
+from poissa.training import fit
 from tests.cli.test_main import run
 from tests.server.harness import worker
 
@@ -222,3 +223,11 @@ def test_the_nurses_page_is_private_and_the_only_thing_written(table, tmp_path, 
         said = "".join(capsys.readouterr())
         assert cause in said and person not in said and MARKER not in said
     assert not Path("other.html").exists()
+
+
+def test_a_model_without_days_has_no_cost(cohort, store, capsys):
+    model = fit(cohort, response="absence_days", id="employee_id", model="bernoulli/linear")
+    Registry(store).register(model, name="chance")
+    options = ["--model", "models:/chance/1", "--by", "sex", "--cost-per-day", "350"]
+    assert run("predict", "in.csv", *options, "--out", "out.csv") == 1
+    assert "no days to cost" in capsys.readouterr().err

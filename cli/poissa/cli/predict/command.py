@@ -112,6 +112,8 @@ def predict(
             forecaster = remote_forecaster(stack.enter_context(client))
         else:
             forecaster = local_forecaster(model or DEFAULT_URI)
+        if cost_per_day is not None and forecaster.max_days == 1:
+            raise InputError("--cost-per-day: this model forecasts a chance, and no days to cost")
         named = [name for name in (by, id_column) if name is not None]
         person = id_column or forecaster.id_column
         rows = _WIDE_CHUNK_ROWS if effects or pmf else _CHUNK_ROWS
