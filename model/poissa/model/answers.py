@@ -280,13 +280,18 @@ class AnswerReader:
         ]
 
     def _check_counting(self, frame: pd.DataFrame) -> None:
-        """A prepared table must count its days as the model's training table did."""
+        """A prepared table must count its days and people as the model's training table did."""
         trained = self._questionnaire.register
         note = trained and read_note(find_column(frame, NOTE_COLUMN))
         if trained and note and note.rules.days != trained.days:
             raise InputError(
                 f"the table counts {note.rules.days} days and the model {trained.days} days; "
                 f"prepare it with --days {trained.days}"
+            )
+        if trained and note and note.rules.outcome == "long-spell" != trained.outcome:
+            raise InputError(
+                "the table is for long spells, so it lacks the people who are already off sick; "
+                f"for this model, prepare it with --outcome {trained.outcome}"
             )
 
     def _fill(self, codes: Array, derived: Derived | None) -> dict[int, RecordProblem]:

@@ -271,3 +271,9 @@ def test_a_report_does_not_call_another_outcome_any_absence(staff, tmp_path):
     training = train(prepared(staff, outcome="frequent"), models=["bernoulli/linear"], workers=1)
     page = write_report(training, tmp_path).read_text(encoding="utf-8").lower()
     assert "chance of the outcome" in page and "any absence" not in page
+
+
+def test_days_are_not_forecast_without_those_who_are_off_sick(staff, years):
+    ahead = prepared(staff, as_of=date(2023, 6, 1), outcome="long-spell")
+    with pytest.raises(InputError, match="prepare it with --outcome days"):
+        fit(years, model="negbin/linear").predict(ahead)
