@@ -1,10 +1,13 @@
 """Array types, and blocking that keeps temporaries in the processor's cache."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Array: TypeAlias = NDArray[Any]
 
@@ -22,3 +25,13 @@ def blocks(count: int, size: int) -> Iterator[slice]:
 def row_dots(left: Array, right: Array) -> Array:
     """The dot product of each row of `left` with the same row of `right`."""
     return np.asarray(np.vecdot(left, right))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For many small products, which threads that wait for a busy core make four times slower."""
+    return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()  # finding the libraries takes 2 ms

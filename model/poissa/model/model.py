@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ import pandas as pd
 from poissa.errors import InputError, require_frame, require_type
 from poissa.ids import insert_ids, require_distinct_ids
 from poissa.model.answers import AnswerReader, Answers, find_column
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array, blocks, one_blas_thread
 from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.display import Summary, to_frame
@@ -181,9 +182,10 @@ class Model:
     def batches(self, answers: Answers) -> Iterator[tuple[Array, Batch]]:
         """The accepted records a few at a time, with their positions."""
         accepted = np.flatnonzero(answers.accepted)
-        for block in blocks(len(accepted), _BLOCK_ROWS):
-            rows = accepted[block]
-            yield rows, Batch(self.questionnaire, self.encoding, answers.take(rows))
+        with one_blas_thread() if len(accepted) > _BLOCK_ROWS else nullcontext():
+            for block in blocks(len(accepted), _BLOCK_ROWS):
+                rows = accepted[block]
+                yield rows, Batch(self.questionnaire, self.encoding, answers.take(rows))
 
     @cached_property
     def reference_codes(self) -> Array:
