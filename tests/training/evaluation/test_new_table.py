@@ -197,3 +197,13 @@ def test_a_yes_or_no_share_does_not_give_away_a_hidden_count():
     groups = evaluate(model, frame, by=["team"]).evidence.breakdowns[0].groups
     shares = [group.figures.observed_mean for group in groups]
     assert shares == pytest.approx([np.nan, np.nan, 0.5], nan_ok=True)
+
+
+def test_a_group_with_one_absentee_does_not_show_their_days(plain):
+    frame = simulate(400, 5).assign(unit=np.repeat(["a", "b", "c"], [20, 100, 280]))
+    frame.loc[:19, "days"] = [47] + [0] * 19
+    groups = evaluate(plain, frame, by=["unit"]).evidence.breakdowns[0].groups
+    for group in groups[:2]:  # the second, or the total less the others would give the first
+        assert np.isnan(group.figures.observed_mean)
+        assert np.isnan(group.figures.observed_over_expected[0].observed)
+    assert groups[2].figures.observed_mean == pytest.approx(frame.days[120:].mean())

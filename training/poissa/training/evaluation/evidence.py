@@ -11,7 +11,13 @@ from poissa.invitations import Capacity, Risk
 from poissa.model.arrays import Array
 from poissa.model.history.features import PREVIOUS
 from poissa.model.history.rules import WORK_SHARE
-from poissa.model.privacy import enough_on_both_sides, isolate_few, none_or_enough, safe_edges
+from poissa.model.privacy import (
+    enough_on_both_sides,
+    enough_people,
+    isolate_few,
+    none_or_enough,
+    safe_edges,
+)
 from poissa.model.questionnaire import Question
 from poissa.text import fold
 from poissa.training.evaluation.bins import bin_of
@@ -108,7 +114,8 @@ def gather_evidence(
         for grouping, reason in zip(groupings, reasons, strict=True)
     )
     rare = [days for days in thresholds if not enough_on_both_sides(rows.y >= days, rows.people)]
-    overall = figures_of(rows, cutoffs, rare, judge, seed)
+    few_absent = [] if enough_people(rows.people[rows.y > 0]) else [None]
+    overall = figures_of(rows, cutoffs, [*rare, *few_absent], judge, seed)
     histogram = _histogram(rows, expected, thresholds)
     invitations = None
     if plan and invited is not None:
@@ -161,9 +168,12 @@ def _breakdown(
     # The same cutoffs for every group, or the total less the others would give a hidden one.
     for part in parts:
         cutoffs = _safe_cutoffs(cutoffs, part)
-    hidden = {days: hidden_groups(rows.y >= days, rows.people, grouping) for days in cutoffs}
+    hidden: dict[int | None, Array] = {
+        days: hidden_groups(rows.y >= days, rows.people, grouping) for days in cutoffs
+    }
+    hidden[None] = hidden_groups(rows.y > 0, rows.people, grouping, both_sides=False)
     figures = (
-        figures_of(part, cutoffs, [days for days in cutoffs if hidden[days][index]], judge, seed)
+        figures_of(part, cutoffs, [key for key in hidden if hidden[key][index]], judge, seed)
         for index, part in enumerate(parts)
     )
     return Breakdown(grouping.column, tuple(map(Group, grouping.names, figures)))

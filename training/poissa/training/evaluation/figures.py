@@ -53,7 +53,7 @@ class Figures:
     rps: float
     baseline_rps: float
     rps_gain: Difference | None  # the baseline's less the model's, so that more is better
-    observed_mean: float  # NaN if it is the share with an event that is hidden
+    observed_mean: float  # NaN if it would give away the days or the events of a few people
     forecast_mean: float
     coverage: tuple[IntervalCoverage, ...]
     pit: tuple[PitBin, ...]
@@ -65,14 +65,14 @@ class Figures:
 def figures_of(
     rows: ScoredRows,
     cutoffs: Mapping[int, Array],
-    hidden: Collection[int],
+    hidden: Collection[int | None],
     judge: RatioJudge,
     seed: int,
 ) -> Figures:
     """The figures of some rows.
 
     `cutoffs` gives each threshold's decision-curve chances, and `hidden` the thresholds that get
-    no figures.
+    no figures; None among them stands for the days observed.
     """
     model, baseline = rows.model, rows.baseline
     mlpd_gain = rps_gain = None
@@ -93,7 +93,7 @@ def figures_of(
         )
         for index, (days, event_cutoffs) in enumerate(cutoffs.items())
     )
-    shown = judge.has_days or (1 in cutoffs and 1 not in hidden)
+    shown = None not in hidden if judge.has_days else 1 in cutoffs and 1 not in hidden
     return Figures(
         rows=len(rows.y),
         people=count_people(rows.people),

@@ -14,7 +14,7 @@ from poissa.model.answers import recode_column
 from poissa.model.arrays import Array
 from poissa.model.privacy import (
     coarsen,
-    enough_on_both_sides,
+    enough_people,
     none_or_enough,
     pool_classes,
     safe_edges,
@@ -59,16 +59,22 @@ def contract_columns(names: Sequence[str]) -> list[str]:
     return [name for name in names if _CONTRACT.fullmatch(words(name))]
 
 
-def hidden_groups(happened: Array, people: Array, grouping: Subgroups) -> Array:
-    """The groups with too few people on either side of an event.
+def hidden_groups(
+    happened: Array, people: Array, grouping: Subgroups, both_sides: bool = True
+) -> Array:
+    """The groups with too few people who had an event or, with `both_sides`, who did not.
 
-    One more joins them if the total less the groups shown would be a count of 1 to 9 people.
+    One more joins them if the total less the groups shown would describe 1 to 9 people.
     """
-    members = grouping.members()
-    hidden = np.array([not enough_on_both_sides(happened[rows], people[rows]) for rows in members])
+    sides = (happened, ~happened) if both_sides else (happened,)
+    hidden = np.array(
+        [
+            not all(enough_people(people[rows][side[rows]]) for side in sides)
+            for rows in grouping.members()
+        ]
+    )
     rest = hidden[grouping.of_row]
-    sides = people[rest & happened], people[rest & ~happened]
-    if not all(map(none_or_enough, sides)):
+    if not all(none_or_enough(people[rest & side]) for side in sides):
         hidden[np.where(hidden, np.inf, np.bincount(grouping.of_row, happened)).argmin()] = True
     return hidden
 

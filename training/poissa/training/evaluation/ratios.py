@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammainc, gammaincc, gammaincinv, ndtri
 
 from poissa.model.arrays import Array
-from poissa.model.privacy import MIN_PEOPLE, enough_people
+from poissa.model.privacy import MIN_PEOPLE
 from poissa.training.evaluation.rows import ScoredRows
 
 TOO_LOW, TOO_HIGH = "too low", "too high"
@@ -53,16 +53,10 @@ class RatioJudge:
             for o in outcomes
         ]
 
-    def ratios(self, rows: ScoredRows, hidden: Collection[int]) -> tuple[Ratio, ...]:
-        """`hidden` holds the thresholds whose observed counts may not be shown."""
-        few_absent = not enough_people(rows.people[rows.y > 0])
+    def ratios(self, rows: ScoredRows, hidden: Collection[int | None]) -> tuple[Ratio, ...]:
+        """`hidden` holds the thresholds whose counts may not be shown, and None for the days."""
         return tuple(
-            self._ratio(
-                outcome,
-                rows.people,
-                correlation,
-                few_absent if outcome.threshold is None else outcome.threshold in hidden,
-            )
+            self._ratio(outcome, rows.people, correlation, outcome.threshold in hidden)
             for outcome, correlation in zip(self._outcomes(rows), self._correlations, strict=True)
         )
 

@@ -1,5 +1,6 @@
 """The sections on forecast quality, shared by the training report and the evaluation page."""
 
+import math
 from dataclasses import astuple
 
 from poissa.training.evaluation.evidence import Breakdown, Evidence
@@ -79,10 +80,11 @@ def _spread(evidence: Evidence) -> list[Block]:
     )
     columns = list(map(Field, ("first_day", "last_day", "observed", "forecast")))
     overall, bins = evidence.overall, evidence.histogram
+    hidden = math.isnan(overall.observed_mean)
+    observed = "" if hidden else f", and {overall.observed_mean:.1f} were observed"
     return [
         Heading("Is the spread right?"),
-        f"The forecasts average {overall.forecast_mean:.1f} days, and "
-        f"{overall.observed_mean:.1f} were observed.",
+        f"The forecasts average {overall.forecast_mean:.1f} days{observed}.",
         Figure("days", "Observed and forecast days", charts.histogram(bins), days),
         Table("days", "", columns, list(map(astuple, bins))),
         Figure("pit", "Outcomes within their forecasts", charts.pit_histogram(overall.pit), pit),

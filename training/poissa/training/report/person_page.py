@@ -84,7 +84,8 @@ def _forecast(risk: PersonRisk) -> list[Block]:
             for days in (risk.median_days, risk.q90_days)
         )
         only = f" Only absence{risk.cause} counts here." if risk.cause else ""
-        blocks.append(f"At least half of such people have {half}, and 9 in 10 have {most}.{only}")
+        start = "" if half == most else f"half of such people have {half}, and "
+        blocks.append(f"At least {start}9 in 10 have {most}.{only}")
     if risk.part_year:
         blocks.append(f"Both figures cover only this person's time at risk: {risk.part_year}.")
     return blocks
