@@ -18,9 +18,10 @@ from poissa.model.history.table_note import NOTE_COLUMN
 from poissa.model.privacy import count_people, enough, people_per_class
 from poissa.model.questionnaire import Flag, Question, Questionnaire, Response, level_key
 from poissa.text import fold
-from poissa.training.data.dataset import Dataset, find_id_column, predictor_names, read_predictor
+from poissa.training.data.dataset import Dataset, find_id_column
 from poissa.training.data.dependence_columns import without_group_columns
 from poissa.training.data.identifiers import number_people
+from poissa.training.data.predictors import predictor_names, read_predictor
 from poissa.training.data.prepared import study_of_table
 from poissa.training.data.questions import Unsuitable
 from poissa.training.data.sentinels import find_sentinels

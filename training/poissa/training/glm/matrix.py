@@ -13,15 +13,10 @@ from poissa.model.privacy import count_people, enough, enough_people, people_per
 from poissa.model.questionnaire import Flag, Question, level_key
 from poissa.reprs import brief_repr
 from poissa.text import fold
-from poissa.training.data.dataset import (
-    Dataset,
-    make_dataset,
-    own_columns,
-    predictor_names,
-    read_question,
-)
+from poissa.training.data.dataset import Dataset, make_dataset
 from poissa.training.data.identifiers import identifying_reason
 from poissa.training.data.levels import count_answers
+from poissa.training.data.predictors import predictor_names, read_question, source_columns
 from poissa.training.data.questions import Unsuitable, infer_question
 from poissa.training.glm.results import GlmTerm
 from poissa.training.study import Study
@@ -55,7 +50,7 @@ def model_matrix(frame: pd.DataFrame, study: Study) -> ModelMatrix:
     complete = np.ones(len(data), dtype=bool)
     for name in predictor_names(frame, study, schema.id_column):
         try:
-            sources = own_columns(frame, name, study)
+            sources = source_columns(frame, name, study)
             question, codes = read_question(
                 name, schema, sources, data.people, study, notes, _question
             )
