@@ -28,7 +28,7 @@ def row_dots(left: Array, right: Array) -> Array:
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """For many small products, which threads that wait for a busy core make four times slower."""
+    """Our products are small: threads that wait for a busy core make them four times slower."""
     return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import FitError, InputError, require_frame, require_type
 from poissa.model import Model
+from poissa.model.arrays import one_blas_thread
 from poissa.model.privacy import count_people
 from poissa.model.summary import Validation
 from poissa.training.analysis.comparisons import average_comparisons
@@ -75,7 +75,7 @@ def fit(
     spec = parse_spec(next(iter(study.models), usual), study.fitting)
     refuse_idle_settings(declared.fitting, [spec])
     data = dataset_for(frame, study, [spec])
-    with threadpool_limits(1):
+    with one_blas_thread():
         design = Design(data, study.fitting, study.seed)
         for note in (*data.notes, *encoding_notes(data, design.encoding)):
             logging.getLogger("poissa").warning(note)
@@ -118,7 +118,7 @@ def train(
     refuse_leaks(plan.data, plan.study)
     if on_data:
         on_data(plan.data)
-    with threadpool_limits(1):
+    with one_blas_thread():
         with open_pool(workers, scheduler, progress) as pool:
             baseline, trials, loo_leaderboard = _run_candidates(plan, pool)
             # Held-out rows keep every question, since each split may choose different ones.

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import require_frame
 from poissa.model.answers import row_numbers
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, one_blas_thread
 from poissa.model.encoding import VALUE
 from poissa.model.observed import require_column
 from poissa.reprs import brief_repr
@@ -59,7 +58,7 @@ def cluster(frame: pd.DataFrame, study: Study) -> Clustering:
     study = study_of_table(frame, study)
     data = make_dataset(frame, study.model_copy(update={"max_days": _LARGEST_COUNT}))
     design, settings = Design(data, study.fitting, study.seed), study.fitting.dp
-    with threadpool_limits(1):
+    with one_blas_thread():
         counts = counts_of(design, design.encoding.predictors)
         prior = prior_of(design, counts, settings)
         posterior = sample_posterior(counts, prior, settings, study.seed)

@@ -47,21 +47,11 @@ class Fitter:
 
     def fit(self, spec: ModelSpec, estimates: bool = False) -> Fit:
         """With `estimates`, the model also lists its parameters, which costs a little more."""
-        family, log_exposure = spec.family, self.design.log_exposure
-        slopes = None
-        offset = np.broadcast_to(0.0, (family.latent_count, len(self.design.data)))
+        family = spec.family
         if DIRICHLET in spec.structure:
-            return Fit(fit_dirichlet(self.design, spec), (), offset)
+            return Fit(fit_dirichlet(self.design, spec), (), self._no_offset(family))
         with np.errstate(all="ignore"):
-            if log_exposure is not None:
-                slopes = self._exposure_slopes(spec) if family.latent_count > 1 else None
-                offset = (family.exposure_loading if slopes is None else slopes)[
-                    :, None
-                ] * log_exposure
-                if log_exposure.any() and (slopes is not None or not family.takes_log_offset):
-                    # The offsets that a forecast would use, by a first fit with the plain ones.
-                    first = replace(self._at_mode(spec, offset), exposure_slopes=slopes)
-                    offset = solved_offsets(first, self.design)
+            offset, slopes = self._exposure(spec)
             fits = [
                 self._fit_parts(spec, offset, imputation, estimates)
                 for imputation in range(spec.settings.imputations)
@@ -145,6 +135,22 @@ class Fitter:
             )
         return self._parts[key]
 
+    def _no_offset(self, family: Family) -> Array:
+        return np.broadcast_to(0.0, (family.latent_count, len(self.design.data)))
+
+    def _exposure(self, spec: ModelSpec) -> tuple[Array, Array | None]:
+        """(L, n) what exposure adds to each row's latents, and the slopes, if they are learned."""
+        family, log_exposure = spec.family, self.design.log_exposure
+        if log_exposure is None:
+            return self._no_offset(family), None
+        slopes = self._exposure_slopes(spec) if family.latent_count > 1 else None
+        plain = np.outer(family.exposure_loading if slopes is None else slopes, log_exposure)
+        if not log_exposure.any() or (slopes is None and family.takes_log_offset):
+            return plain, slopes
+        # The offsets that a forecast would use, by a first fit with the plain ones.
+        first = replace(self._at_mode(spec, plain), exposure_slopes=slopes)
+        return solved_offsets(first, self.design), slopes
+
     def _exposure_slopes(self, spec: ModelSpec) -> Array:
         """Learned by a linear model of the family, and shared by its structures."""
         structure = "none" if spec.structure == ("none",) else "linear"
@@ -154,8 +160,7 @@ class Fitter:
                 rng = np.random.default_rng(design.seed)
                 design = replace(design, data=design.data.sample(_EXPOSURE_ROWS, rng))
             fitter = self if design is self.design else Fitter(design)
-            no_offset = np.zeros((spec.family.latent_count, len(design.data)))
-            marginal = fitter._at_mode(pilot_spec(spec, "none"), no_offset)
+            marginal = fitter._at_mode(pilot_spec(spec, "none"), fitter._no_offset(spec.family))
             fit = partial(fitter._at_mode, pilot_spec(spec, structure))
             self._slopes[key] = learn_exposure_slopes(marginal, design, fit)
         return self._slopes[key]

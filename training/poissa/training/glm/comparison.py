@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import InputError, require_frame
+from poissa.model.arrays import one_blas_thread
 from poissa.model.privacy import MIN_PEOPLE
 from poissa.training.data.dependence_columns import without_group_columns
 from poissa.training.data.prepared import study_of_table
@@ -60,7 +60,7 @@ def fit_glms(
         notes.append(f"Intervals are clustered by {' and '.join(clusters)}.")
     fits: list[GlmFit] = []
     # Trial steps may overflow; the climb rejects them. Threads only slow matrices this narrow.
-    with np.errstate(all="ignore"), threadpool_limits(1):
+    with np.errstate(all="ignore"), one_blas_thread():
         for groups, predictors in _predictor_sets(matrix, study):
             chosen = np.array([term.predictor in predictors for term in matrix.terms], dtype=bool)
             fits += map(GlmFitter(matrix, chosen, groups, [*clusters.values()]).fit, families)

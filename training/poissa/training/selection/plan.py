@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import InputError
+from poissa.model.arrays import one_blas_thread
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
@@ -61,7 +61,7 @@ def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
     sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
     splits, method = make_splits(sample, frame, study.validation, study.seed)
     design = Design(data, study.fitting, study.seed)
-    with threadpool_limits(1):
+    with one_blas_thread():
         data = replace(data, notes=data.notes + encoding_notes(data, design.encoding))
     baselines = candidates.baseline_specs(study, data.kind, specs)
     return Plan(study, design, data, specs, baselines, sample, splits, method)

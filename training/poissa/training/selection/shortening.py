@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import FitError
 from poissa.model import Model
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, one_blas_thread
 from poissa.model.summary import is_clear_gain
 from poissa.reprs import brief_repr
 from poissa.training.data.dataset import Dataset
@@ -137,7 +136,7 @@ def _in_split(
 ) -> tuple[tuple[int, ...], Array]:
     """The questions within the budget, and (sizes, n) log densities of the test rows."""
     costs, required = question_costs(train), required_questions(train)
-    with threadpool_limits(1):
+    with one_blas_thread():
         projection = Projection(reference, train)
         chosen = {size: projection.search(size, costs, required) for size in sizes}
         scores = projection.log_densities(list(chosen.values()), test)
@@ -151,7 +150,7 @@ def _on_all_rows(
     costs = question_costs(data)
     if budget >= costs.sum():
         return tuple(range(len(costs))), np.zeros(0)
-    with threadpool_limits(1):
+    with one_blas_thread():
         reference = Fitter(Design(data, spec.settings, seed)).fit(spec).model
         return Projection(reference, data).search(
             budget, costs, required_questions(data)

@@ -7,11 +7,10 @@ from functools import partial
 from itertools import groupby
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import PoissaError
 from poissa.model import Model
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array, blocks, one_blas_thread
 from poissa.model.batch import Batch, Member
 from poissa.reprs import brief_repr
 from poissa.training.analysis.variables import fit_candidate
@@ -99,7 +98,7 @@ def _run(
     judge: Callable[[Fitter, ModelSpec], tuple[Model, Array]],
 ) -> list[Trial]:
     fitter, trials = Fitter(Design(train, specs[0].settings, seed)), []
-    with threadpool_limits(1):
+    with one_blas_thread():
         for spec in specs:
             # The sampler runs on a thread of its own.
             clock = time.process_time if spec.settings.inference == "mcmc" else time.thread_time

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from poissa.errors import FitError, InputError, require_frame
 from poissa.model import Model
+from poissa.model.arrays import one_blas_thread
 from poissa.model.model import require_model
 from poissa.model.privacy import count_people
 from poissa.model.summary import Parent, Validation
@@ -85,7 +85,7 @@ def update(
         random={grouping.name: grouping.settings for grouping in data.dependence.groupings},
     )
     splits, method = make_splits(data, frame, study.validation, _SEED)
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         moved = moved_model(start, data)
         models = tuple(moved_model(start, data.take(split.train)) for split in splits)
         scores, days, _ = held_out_scores(models, data, splits)
