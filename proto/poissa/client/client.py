@@ -35,6 +35,7 @@ class Client:
 
     Args:
         address: The server, as HOST:PORT.
+        model: The model's name in the registry. Needed if this caller has more than one.
         ca: A PEM file of the authority that signed the server's certificate.
         cert: A PEM file of this caller's certificate, for mutual TLS.
         key: The PEM key of `cert`.
@@ -48,6 +49,7 @@ class Client:
         self,
         address: str = "127.0.0.1:50051",
         *,
+        model: str | None = None,
         ca: Path | str | None = None,
         cert: Path | str | None = None,
         key: Path | str | None = None,
@@ -60,7 +62,7 @@ class Client:
             token = saved.decode("utf-8-sig", errors="replace").strip()
         if token is not None and not is_token(token):
             raise InputError("a token is one word of ASCII letters, digits and signs")
-        self.address = address
+        self.address, self.model = address, model
         self._timeout = timeout
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._channel = open_channel(address, ca, cert, key, plaintext)
@@ -75,9 +77,14 @@ class Client:
     def close(self) -> None:
         self._channel.close()
 
-    def get_model(self) -> pb.GetModelResponse:
-        """The served model's version, questionnaire, validation figures and comparisons."""
-        return self._call(self._stub.GetModel, pb.GetModelRequest(), pb.GetModelResponse)
+    def get_model(self, *, version: int | None = None) -> pb.GetModelResponse:
+        """The served model's version, questionnaire, validation figures and comparisons.
+
+        Args:
+            version: A registered version to use in place of the one being served.
+        """
+        request = pb.GetModelRequest(**self._naming(version))
+        return self._call(self._stub.GetModel, request, pb.GetModelResponse)
 
     def predict(
         self,
@@ -89,6 +96,7 @@ class Client:
         thresholds: Sequence[int] = _THRESHOLDS,
         observed_days: Sequence[float] | pd.Series | None = None,
         spells: pd.DataFrame | None = None,
+        version: int | None = None,
     ) -> pd.DataFrame:
         """The table that `Model.predict` gives, with `attrs["model_version"]` as well.
 
@@ -102,6 +110,8 @@ class Client:
             spells: Everyone's absences, in place of the history columns: the id, `start`, `end`
                 and optionally `type`, `diagnosis` and `share`. `frame` then needs the column
                 `employment_start`, and may have `as_of` (by default today) and `employment_end`.
+            version: A registered version to use in place of the one being served.
+                With `observed_days`, give the one that made the forecasts.
 
         Example:
             >>> client.predict(frame).attrs["model_version"]
@@ -110,7 +120,8 @@ class Client:
         require_frame(frame)
         options = _options(effects, pmf, quantiles, thresholds)
         observed = _observed(observed_days, len(frame))
-        match, answers = self._answers(frame)
+        naming = self._naming(version)
+        match, answers = self._answers(frame, naming)
         histories = _histories(frame, spells, match)
         history_bytes = np.array([history.ByteSize() + 4 for history in histories], np.int64)
 
@@ -123,6 +134,7 @@ class Client:
                     options=options,
                     observed_days=days,
                     histories=histories[start : start + rows],
+                    **naming,
                 )
                 start += rows
 
@@ -148,6 +160,7 @@ class Client:
         quantiles: Sequence[float] = _GROUP_QUANTILES,
         thresholds: Sequence[int] = _THRESHOLDS,
         spells: pd.DataFrame | None = None,
+        version: int | None = None,
     ) -> GroupForecast:
         """A team's total absence, as `Model.predict_team` gives it.
 
@@ -156,6 +169,7 @@ class Client:
             quantiles: The levels of the quantiles of total days.
             thresholds: For each k, count the members expected to have k days or more.
             spells: The members' absences, as for `predict`.
+            version: A registered version to use in place of the one being served.
 
         Example:
             >>> client.predict_group(frame.head(40)).members
@@ -163,7 +177,8 @@ class Client:
         """
         require_frame(frame)
         options = _options(False, False, quantiles, thresholds)
-        match, answers = self._answers(frame)
+        naming = self._naming(version)
+        match, answers = self._answers(frame, naming)
         if match.HasField("id_position"):
             require_distinct_ids(frame.iloc[:, match.id_position].dropna().tolist())
         request = pb.ForecastGroupRequest(
@@ -172,6 +187,7 @@ class Client:
             thresholds_days=options.thresholds_days,
             omit_defaults=True,
             histories=_histories(frame, spells, match),
+            **naming,
         )
         if request.ByteSize() > MAX_MESSAGE_BYTES:
             raise InputError(
@@ -188,21 +204,23 @@ class Client:
         pmf: bool = False,
         quantiles: Sequence[float] = _QUANTILES,
         thresholds: Sequence[int] = _THRESHOLDS,
+        version: int | None = None,
     ) -> Iterator[Streamed]:
         """An outcome for each mapping of questions to answers, in order, as the records come.
 
         `records` may be endless; it is read on another thread, as fast as the server takes it.
         A record may carry its spells, as `make_record` describes.
 
-        `effects`, `pmf`, `quantiles` and `thresholds` are those of `predict`.
+        `effects`, `pmf`, `quantiles`, `thresholds` and `version` are those of `predict`.
 
         Example:
             >>> [reply.forecast.mean_days > 0 for reply in client.stream([{"sex": "female"}])]
             [True]
         """
         options = _options(effects, pmf, quantiles, thresholds)
+        naming = self._naming(version)
         requests = (
-            pb.PredictStreamRequest(records=[make_record(answers)], options=options)
+            pb.PredictStreamRequest(records=[make_record(answers)], options=options, **naming)
             for answers in records
         )
         with closing(self._stream(self._stub.PredictStream, requests, None)) as replies:
@@ -213,8 +231,18 @@ class Client:
                 else:
                     yield Streamed(reply.model_version, result.forecast, None)
 
-    def _answers(self, frame: pd.DataFrame) -> tuple[pb.MatchColumnsResponse, pa.Table]:
-        request = pb.MatchColumnsRequest(names=[str(name) for name in frame.columns])
+    def _naming(self, version: int | None) -> dict[str, Any]:
+        """The fields by which every request says which model and version it is for."""
+        if version is not None and not (
+            isinstance(version, numbers.Integral) and 0 <= int(version) < 2**32
+        ):
+            raise InputError("version must be the number of a registered version, such as 3")
+        return {"model": self.model, "version": version}
+
+    def _answers(
+        self, frame: pd.DataFrame, naming: dict[str, Any]
+    ) -> tuple[pb.MatchColumnsResponse, pa.Table]:
+        request = pb.MatchColumnsRequest(names=[str(name) for name in frame.columns], **naming)
         match = self._call(self._stub.MatchColumns, request, pb.MatchColumnsResponse)
         read = frame.iloc[:, list(match.read_positions)]
         # Arrow counts rows by its columns, and a model without predictors reads none.

@@ -74,40 +74,52 @@ class Options(_message.Message):
     def __init__(self, quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., pmf: _Optional[bool] = ..., effects: _Optional[bool] = ..., omit_defaults: _Optional[bool] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("records", "options")
+    __slots__ = ("records", "options", "model", "version")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[Record]
     options: Options
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., options: _Optional[_Union[Options, _Mapping]] = ...) -> None: ...
+    model: str
+    version: int
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., model: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("model_version", "results", "effects_note")
+    __slots__ = ("model_version", "results", "effects_note", "model_name")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     EFFECTS_NOTE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_NAME_FIELD_NUMBER: _ClassVar[int]
     model_version: int
     results: _containers.RepeatedCompositeFieldContainer[Result]
     effects_note: str
-    def __init__(self, model_version: _Optional[int] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., effects_note: _Optional[str] = ...) -> None: ...
+    model_name: str
+    def __init__(self, model_version: _Optional[int] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., effects_note: _Optional[str] = ..., model_name: _Optional[str] = ...) -> None: ...
 
 class PredictStreamRequest(_message.Message):
-    __slots__ = ("records", "options")
+    __slots__ = ("records", "options", "model", "version")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[Record]
     options: Options
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., options: _Optional[_Union[Options, _Mapping]] = ...) -> None: ...
+    model: str
+    version: int
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., model: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class PredictStreamResponse(_message.Message):
-    __slots__ = ("model_version", "results", "effects_note")
+    __slots__ = ("model_version", "results", "effects_note", "model_name")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     EFFECTS_NOTE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_NAME_FIELD_NUMBER: _ClassVar[int]
     model_version: int
     results: _containers.RepeatedCompositeFieldContainer[Result]
     effects_note: str
-    def __init__(self, model_version: _Optional[int] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., effects_note: _Optional[str] = ...) -> None: ...
+    model_name: str
+    def __init__(self, model_version: _Optional[int] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., effects_note: _Optional[str] = ..., model_name: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("id", "forecast", "error")
@@ -188,45 +200,55 @@ class Effect(_message.Message):
     def __init__(self, question: _Optional[str] = ..., days: _Optional[float] = ..., days_low: _Optional[float] = ..., days_high: _Optional[float] = ..., any_absence_probability: _Optional[float] = ..., any_absence_probability_low: _Optional[float] = ..., any_absence_probability_high: _Optional[float] = ...) -> None: ...
 
 class PredictTableRequest(_message.Message):
-    __slots__ = ("arrow_ipc", "options", "observed_days", "histories")
+    __slots__ = ("arrow_ipc", "options", "observed_days", "histories", "model", "version")
     ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     OBSERVED_DAYS_FIELD_NUMBER: _ClassVar[int]
     HISTORIES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     arrow_ipc: bytes
     options: Options
     observed_days: _containers.RepeatedScalarFieldContainer[float]
     histories: _containers.RepeatedCompositeFieldContainer[History]
-    def __init__(self, arrow_ipc: _Optional[bytes] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., observed_days: _Optional[_Iterable[float]] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ...) -> None: ...
+    model: str
+    version: int
+    def __init__(self, arrow_ipc: _Optional[bytes] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., observed_days: _Optional[_Iterable[float]] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ..., model: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class PredictTableResponse(_message.Message):
-    __slots__ = ("model_version", "arrow_ipc", "effects_note")
+    __slots__ = ("model_version", "arrow_ipc", "effects_note", "model_name")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
     EFFECTS_NOTE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_NAME_FIELD_NUMBER: _ClassVar[int]
     model_version: int
     arrow_ipc: bytes
     effects_note: str
-    def __init__(self, model_version: _Optional[int] = ..., arrow_ipc: _Optional[bytes] = ..., effects_note: _Optional[str] = ...) -> None: ...
+    model_name: str
+    def __init__(self, model_version: _Optional[int] = ..., arrow_ipc: _Optional[bytes] = ..., effects_note: _Optional[str] = ..., model_name: _Optional[str] = ...) -> None: ...
 
 class ForecastGroupRequest(_message.Message):
-    __slots__ = ("records", "arrow_ipc", "quantiles", "thresholds_days", "omit_defaults", "histories")
+    __slots__ = ("records", "arrow_ipc", "quantiles", "thresholds_days", "omit_defaults", "histories", "model", "version")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
     QUANTILES_FIELD_NUMBER: _ClassVar[int]
     THRESHOLDS_DAYS_FIELD_NUMBER: _ClassVar[int]
     OMIT_DEFAULTS_FIELD_NUMBER: _ClassVar[int]
     HISTORIES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[Record]
     arrow_ipc: bytes
     quantiles: _containers.RepeatedScalarFieldContainer[float]
     thresholds_days: _containers.RepeatedScalarFieldContainer[int]
     omit_defaults: bool
     histories: _containers.RepeatedCompositeFieldContainer[History]
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ..., quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., omit_defaults: _Optional[bool] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ...) -> None: ...
+    model: str
+    version: int
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., arrow_ipc: _Optional[bytes] = ..., quantiles: _Optional[_Iterable[float]] = ..., thresholds_days: _Optional[_Iterable[int]] = ..., omit_defaults: _Optional[bool] = ..., histories: _Optional[_Iterable[_Union[History, _Mapping]]] = ..., model: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ForecastGroupResponse(_message.Message):
-    __slots__ = ("model_version", "members", "refused_members", "mean_days", "sd_days", "quantiles", "expected_members_with_any_absence", "long_absences", "mean_full_time_days")
+    __slots__ = ("model_version", "members", "refused_members", "mean_days", "sd_days", "quantiles", "expected_members_with_any_absence", "long_absences", "mean_full_time_days", "model_name", "refusals")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     REFUSED_MEMBERS_FIELD_NUMBER: _ClassVar[int]
@@ -236,6 +258,8 @@ class ForecastGroupResponse(_message.Message):
     EXPECTED_MEMBERS_WITH_ANY_ABSENCE_FIELD_NUMBER: _ClassVar[int]
     LONG_ABSENCES_FIELD_NUMBER: _ClassVar[int]
     MEAN_FULL_TIME_DAYS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_NAME_FIELD_NUMBER: _ClassVar[int]
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
     model_version: int
     members: int
     refused_members: int
@@ -245,7 +269,19 @@ class ForecastGroupResponse(_message.Message):
     expected_members_with_any_absence: float
     long_absences: _containers.RepeatedCompositeFieldContainer[LongAbsences]
     mean_full_time_days: float
-    def __init__(self, model_version: _Optional[int] = ..., members: _Optional[int] = ..., refused_members: _Optional[int] = ..., mean_days: _Optional[float] = ..., sd_days: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ..., expected_members_with_any_absence: _Optional[float] = ..., long_absences: _Optional[_Iterable[_Union[LongAbsences, _Mapping]]] = ..., mean_full_time_days: _Optional[float] = ...) -> None: ...
+    model_name: str
+    refusals: _containers.RepeatedCompositeFieldContainer[RefusalCount]
+    def __init__(self, model_version: _Optional[int] = ..., members: _Optional[int] = ..., refused_members: _Optional[int] = ..., mean_days: _Optional[float] = ..., sd_days: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ..., expected_members_with_any_absence: _Optional[float] = ..., long_absences: _Optional[_Iterable[_Union[LongAbsences, _Mapping]]] = ..., mean_full_time_days: _Optional[float] = ..., model_name: _Optional[str] = ..., refusals: _Optional[_Iterable[_Union[RefusalCount, _Mapping]]] = ...) -> None: ...
+
+class RefusalCount(_message.Message):
+    __slots__ = ("reason", "question", "members")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    QUESTION_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    question: str
+    members: int
+    def __init__(self, reason: _Optional[str] = ..., question: _Optional[str] = ..., members: _Optional[int] = ...) -> None: ...
 
 class LongAbsences(_message.Message):
     __slots__ = ("threshold_days", "expected_members")
@@ -256,8 +292,12 @@ class LongAbsences(_message.Message):
     def __init__(self, threshold_days: _Optional[int] = ..., expected_members: _Optional[float] = ...) -> None: ...
 
 class GetModelRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("model", "version")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    version: int
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class GetModelResponse(_message.Message):
     __slots__ = ("model_name", "model_version", "method", "questionnaire", "validation", "comparisons", "effects_note")
@@ -392,21 +432,27 @@ class Comparison(_message.Message):
     def __init__(self, question: _Optional[str] = ..., level: _Optional[str] = ..., outcome: _Optional[str] = ..., mean: _Optional[float] = ..., low50: _Optional[float] = ..., high50: _Optional[float] = ..., low95: _Optional[float] = ..., high95: _Optional[float] = ..., typical_change: _Optional[float] = ...) -> None: ...
 
 class MatchColumnsRequest(_message.Message):
-    __slots__ = ("names",)
+    __slots__ = ("names", "model", "version")
     NAMES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+    model: str
+    version: int
+    def __init__(self, names: _Optional[_Iterable[str]] = ..., model: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class MatchColumnsResponse(_message.Message):
-    __slots__ = ("model_version", "read_positions", "ignored_positions", "id_position", "id_column")
+    __slots__ = ("model_version", "read_positions", "ignored_positions", "id_position", "id_column", "model_name")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     READ_POSITIONS_FIELD_NUMBER: _ClassVar[int]
     IGNORED_POSITIONS_FIELD_NUMBER: _ClassVar[int]
     ID_POSITION_FIELD_NUMBER: _ClassVar[int]
     ID_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    MODEL_NAME_FIELD_NUMBER: _ClassVar[int]
     model_version: int
     read_positions: _containers.RepeatedScalarFieldContainer[int]
     ignored_positions: _containers.RepeatedScalarFieldContainer[int]
     id_position: int
     id_column: str
-    def __init__(self, model_version: _Optional[int] = ..., read_positions: _Optional[_Iterable[int]] = ..., ignored_positions: _Optional[_Iterable[int]] = ..., id_position: _Optional[int] = ..., id_column: _Optional[str] = ...) -> None: ...
+    model_name: str
+    def __init__(self, model_version: _Optional[int] = ..., read_positions: _Optional[_Iterable[int]] = ..., ignored_positions: _Optional[_Iterable[int]] = ..., id_position: _Optional[int] = ..., id_column: _Optional[str] = ..., model_name: _Optional[str] = ...) -> None: ...

@@ -31,6 +31,11 @@ class AbsenceServiceStub:
     Individual forecasts are for occupational-health care. Employers get group
     figures. Neither is for employment decisions.
 
+    Every request has `model`, the name in the registry, which may be empty if the
+    caller has only one model; and `version`, which pins a registered version of
+    it. Version 0 is the one being served. To report `observed_days`, pin the
+    version that made the forecast.
+
     A failed call carries a google.rpc.ErrorInfo whose `reason` names the cause.
     No error repeats an answer.
     """
@@ -78,6 +83,11 @@ class AbsenceServiceServicer:
 
     Individual forecasts are for occupational-health care. Employers get group
     figures. Neither is for employment decisions.
+
+    Every request has `model`, the name in the registry, which may be empty if the
+    caller has only one model; and `version`, which pins a registered version of
+    it. Version 0 is the one being served. To report `observed_days`, pin the
+    version that made the forecast.
 
     A failed call carries a google.rpc.ErrorInfo whose `reason` names the cause.
     No error repeats an answer.
@@ -173,6 +183,11 @@ class AbsenceService:
 
     Individual forecasts are for occupational-health care. Employers get group
     figures. Neither is for employment decisions.
+
+    Every request has `model`, the name in the registry, which may be empty if the
+    caller has only one model; and `version`, which pins a registered version of
+    it. Version 0 is the one being served. To report `observed_days`, pin the
+    version that made the forecast.
 
     A failed call carries a google.rpc.ErrorInfo whose `reason` names the cause.
     No error repeats an answer.

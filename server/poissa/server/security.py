@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import grpc
 
-from poissa.client.connection import is_token, read_file, read_tls_files
+from poissa.client.connection import is_token, read_file
 from poissa.errors import InputError
 from poissa.reprs import brief_repr
+from poissa.server.certificate import Certificate
 from poissa.server.logs import log
 from poissa.server.refusal import Refusal
 from poissa.server.settings import Settings
@@ -40,8 +41,7 @@ class Callers:
 class Security:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._callers, self._tls = self._read_callers(), self._read_tls()
-        self._offered_tls = self._tls
+        self._callers, self.certificate = self._read_callers(), Certificate(settings)
         self._problems: list[str] = []
 
     @property
@@ -56,7 +56,7 @@ class Security:
         except InputError as error:
             problems.append(str(error))
         try:
-            self._tls = self._read_tls()
+            self.certificate.refresh()
         except InputError as error:
             problems.append(str(error))
         if problems and problems != self._problems:
@@ -64,19 +64,7 @@ class Security:
         self._problems = problems
 
     def credentials(self) -> grpc.ServerCredentials | None:
-        if not self._settings.tls_cert:
-            return None
-
-        def configuration() -> grpc.ServerCertificateConfiguration:
-            ca, key, cert = self._offered_tls = self._tls
-            assert key and cert
-            return grpc.ssl_server_certificate_configuration([(key, cert)], ca)
-
-        return grpc.dynamic_ssl_server_credentials(
-            configuration(),
-            lambda: None if self._tls == self._offered_tls else configuration(),  # type: ignore[arg-type,return-value]
-            require_client_authentication=bool(self._settings.client_ca),
-        )
+        return self.certificate.credentials()
 
     def identify(self, context: grpc.aio.ServicerContext[Any, Any]) -> Caller:
         """The caller, known by its token or, if it sent none, by a name in its certificate."""
@@ -96,10 +84,6 @@ class Security:
             message = "a known bearer token or client certificate is needed"
             raise Refusal(grpc.StatusCode.UNAUTHENTICATED, "UNKNOWN_CALLER", message)
         return caller
-
-    def _read_tls(self) -> tuple[bytes | None, bytes | None, bytes | None]:
-        settings = self._settings
-        return read_tls_files(settings.client_ca, settings.tls_cert, settings.tls_key)
 
     def _read_callers(self) -> Callers | None:
         path = self._settings.callers
