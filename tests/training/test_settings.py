@@ -18,7 +18,9 @@ def test_fit_takes_the_one_model_of_its_study(cohort):
 def test_train_takes_the_keywords_of_fit(cohort):
     settings = COLUMNS | {"model": "negbin/linear", "fitting": {"standardisation": "1sd"}}
     fitted, trained = fit(cohort, **settings), train(cohort, workers=1, **settings).model
-    assert trained.predict(cohort).equals(fitted.predict(cohort))
+    # The release step moves each figure a little; two sds would double the scales.
+    assert trained.name == fitted.name
+    assert trained.encoding.scale == pytest.approx(fitted.encoding.scale, rel=0.15)
 
 
 @pytest.mark.parametrize("call", [fit, train])

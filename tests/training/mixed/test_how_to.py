@@ -7,6 +7,7 @@ from scipy import stats
 
 from poissa.client import Client
 from poissa.model.storage import load_model
+from poissa.training import fit, read_study
 from tests.how_to import run_how_to
 from tests.server.harness import worker
 from tests.training.mixed.support import estimates
@@ -43,9 +44,16 @@ def test_random_effects_win_register_and_serve_an_unseen_team(tmp_path):
 
 def test_correlated_errors_recover_their_range(tmp_path):
     run_how_to("correlated-errors.md")
-    found = estimates(registered(tmp_path))
+    released = estimates(registered(tmp_path))
+    study = read_study("study.toml")
+    exact = estimates(fit(pd.read_csv("years.csv"), model="poisson/linear", study=study))
     for name, truth in {"range": 3, "sd": 0.7}.items():
-        assert found["Correlated errors", name].low < truth < found["Correlated errors", name].high
+        found = exact["Correlated errors", name]
+        assert found.low < truth < found.high
+        assert (
+            abs(released["Correlated errors", name].mean - found.mean)
+            < (found.high - found.low) / 6
+        )
 
 
 def test_coefficient_priors_compete(tmp_path):

@@ -67,7 +67,7 @@ def test_the_figures_are_those_of_the_training(training, page):
     assert mlpd.model == pytest.approx(validation.cv_mlpd)
     assert mlpd.baseline == pytest.approx(validation.baseline_mlpd)
     assert f"{-validation.cv_mlpd:.3f}" in page.text
-    assert page.table("observed-over-expected").observed[0] == training.data.y.sum()
+    assert page.table("observed-over-expected").observed[0] == training.release.learned.y.sum()
     means = [each.mean for each in training.model.comparisons]
     assert page.table("comparisons").per_unit.tolist() == pytest.approx(means)
     assert "zinb/linear failed: it did not <b>converge</b>" in page.text
@@ -83,9 +83,10 @@ def test_it_opens_for_a_medical_director_and_ends_with_an_appendix(training, pag
     surest = training.explanation.variables.selected[0].comparison
     size = abs(surest.mean) * surest.typical_change * (100 if surest.outcome == "any" else 1)
     assert f"→ {size:.1f} " in brief and LABEL in brief
-    assert f"{(training.data.y >= 10).sum()} had 10 or more days" in body and "had 30" not in body
+    assert f"{(training.release.learned.y >= 10).sum()} had 10 or more days" in body
+    assert "had 30" not in body
     # 400 rows in the table, less those used, would give the three that were left out.
-    assert page.table("participant-flow").rows.tolist() == ["fewer than 10", "397", "397"]
+    assert page.table("participant-flow").rows.tolist() == ["fewer than 10", "20", "377", "377"]
 
 
 def test_names_stay_text_and_nothing_is_fetched(page):
@@ -104,12 +105,12 @@ def test_nothing_describes_fewer_than_ten_people(page):
     assert not re.search(
         r"RARE-ANSWER|S000|97\.125|(?<![\d.])347(\.0)?(?![\d.])", page.text + tables
     )
-    assert "fewer than 10 rows" in page.text
-    assert (page.table("days").observed * 397).round().min() >= 10
+    assert "Left out some rows" in page.text
+    assert (page.table("days").observed * 377).round().min() >= 10
     assert page.table("calibration").rows.min() >= 10
-    assert page.table("by-sex").people.min() >= 10 and page.table("by-sex").people.sum() == 397
+    assert page.table("by-sex").people.min() >= 10 and page.table("by-sex").people.sum() == 377
     for _, curve in page.table("decision-curves").query("group == 'all'").groupby("days"):
-        steps = -np.diff([397, *(curve.flagged * 397).round(), 0])
+        steps = -np.diff([377, *(curve.flagged * 377).round(), 0])
         assert ((steps == 0) | (steps >= 10)).all()
 
 

@@ -119,15 +119,15 @@ def test_a_failed_candidate_is_reported_and_the_rest_go_on(cohort):
 
 def test_the_quoted_figure_is_that_of_models_which_never_saw_the_rows(cohort):
     training = train(cohort, Study(**COLUMNS, predictors=FEW), workers=1)
-    scores = []
+    scores, learned = [], cohort.iloc[training.release.learned.positions]
     for piece in training.held_out:
         rows = cohort.iloc[piece.data.positions]
-        others = cohort.drop(rows.index)
+        others = learned.drop(rows.index)
         centre = piece.model.encoding.centre[piece.model.questionnaire.names.index("bmi")]
         assert centre == pytest.approx(others.bmi.mean(), abs=0.02)
         pmf = piece.model.predict(rows, pmf=True).filter(like="pmf_").to_numpy()
         scores += list(np.log(pmf[np.arange(len(rows)), rows.absence_days]))
-    assert len(scores) == len(cohort)
+    assert len(scores) == len(learned)
     assert training.model.validation.cv_mlpd == pytest.approx(np.mean(scores))
     assert training.model.validation.cv_mlpd > training.model.validation.baseline_mlpd + 0.05
 
@@ -160,7 +160,7 @@ def test_a_winner_that_fails_on_all_rows_gives_way_to_the_next(cohort, monkeypat
     fit = Fitter.fit
 
     def failing(fitter, spec, *others):
-        if spec.family_name == "hurdle-negbin" and len(fitter.design.data) == len(cohort):
+        if spec.family_name == "hurdle-negbin" and len(fitter.design.data) > 0.9 * len(cohort):
             raise FitError("the hyperparameters did not converge")
         return fit(fitter, spec, *others)
 

@@ -120,10 +120,11 @@ def test_on_noise_the_shape_does_not_pass_for_a_gain(tmp_path):
     rows = people(300, 5)
     rows["absence_days"] = np.random.default_rng(0).permutation(rows.absence_days)
     old = stored("trained", tmp_path)
-    updated = update(old, rows).model
+    result = update(old, rows)
+    updated, learned = result.model, np.hstack([each.data.positions for each in result.held_out])
     assert not updated.validation.learned
     assert updated.validation.baseline and updated.baseline and updated.drift is not old.drift
-    assert updated.parent.mlpd == pytest.approx(scores(old, rows)[0])
+    assert updated.parent.mlpd == pytest.approx(scores(old, rows.iloc[learned])[0])
     with pytest.raises(InputError, match="already learned"):
         update(updated, rows[::-1])
 

@@ -26,7 +26,7 @@ from poissa.training.analysis.variables import (
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.design import Design
 from poissa.training.data.encode import encoding_notes
-from poissa.training.data.fingerprint import unordered_fingerprint
+from poissa.training.data.fingerprint import table_fingerprint
 from poissa.training.data.prepared import study_of_table
 from poissa.training.evaluation.leaks import refuse_leaks
 from poissa.training.fitting.applicability import refuse_idle_settings
@@ -52,7 +52,7 @@ _LOO_ROWS = 20_000
 def fit(
     frame: pd.DataFrame, *, model: str | None = None, study: Study | None = None, **settings: Any
 ) -> Model:
-    """Fit one model to all rows, with no validation and no registry.
+    """Fit one model to all rows, exactly: with no validation, and no release step.
 
     Args:
         frame: A row for each person and period.
@@ -79,7 +79,9 @@ def fit(
         design = Design(data, study.fitting, study.seed)
         for note in (*data.notes, *encoding_notes(data, design.encoding)):
             logging.getLogger("poissa").warning(note)
-        return _finished(Fitter(design).fit(spec, estimates=True).model, data, frame, study)
+        fitted = Fitter(design).fit(spec, estimates=True).model
+        sharing = learn_sharing(fitted, data, frame, study)
+        return replace(fitted, sharing=sharing, fingerprint=table_fingerprint(data))
 
 
 def train(
@@ -93,9 +95,11 @@ def train(
     on_data: Callable[[Dataset], None] | None = None,
     **settings: Any,
 ) -> Training:
-    """Compare candidates on held-out rows, then fit the best to all rows and explain it.
+    """Compare candidates on held-out rows, then fit the best and explain it.
 
-    The result depends on the table and the study alone, not on where the fits run.
+    The result is fit to register: it sets aside a secret 2-5% of the people, so that two versions
+    do not reveal a person between them. It depends on the table and the study alone, not on where
+    the fits run.
 
     Args:
         frame: A row for each person and period.
@@ -137,10 +141,12 @@ def train(
             explanation = explain(fitter.fit(whole).model)
             pruned = explain(fit_candidate(fitter, spec).model)
         standing, leaderboard = choice.standings(chosen.name)
-        sample, mlpd = plan.sample, standing.cv_mlpd
+        sample, release, mlpd = plan.sample, plan.release, standing.cv_mlpd
         counts = len(choice.rows), count_people(sample.people[choice.rows])
         chosen = replace(
-            _finished(chosen, plan.data, frame, plan.study),
+            chosen,
+            sharing=learn_sharing(chosen, release.learned, frame, plan.study),
+            fingerprint=table_fingerprint(plan.data),
             baseline=fitter.fit(baseline.spec).model.components,
             validation=Validation(
                 plan.method,
@@ -152,28 +158,21 @@ def train(
             ),
         )
         if chosen.kind.served:
-            chosen = replace(chosen, drift=drift_reference(chosen, sample.answers, sample.people))
+            drift = drift_reference(chosen, release.described.answers, release.described.people)
+            chosen = release.blurred(replace(chosen, drift=drift))
     held_out = choice.held_out()
     shortening = search.summary(compared.sample, choice) if search else None
     return Training(
         chosen,
         plan.study,
         plan.data,
+        release,
         leaderboard,
         held_out,
         explanation,
         pruned,
         loo_leaderboard,
         shortening,
-    )
-
-
-def _finished(model: Model, data: Dataset, frame: pd.DataFrame, study: Study) -> Model:
-    """The model with what it keeps about its table as a whole."""
-    return replace(
-        model,
-        sharing=learn_sharing(model, data, frame, study),
-        fingerprint=unordered_fingerprint(data.questionnaire.names, data.answers, data.y),
     )
 
 
@@ -257,7 +256,7 @@ def _fit_choice(
 
 def _any_effect(plan: Plan, fitter: Fitter, choice: Choice) -> float:
     """The probability that the predictors matter at all, judged on the plan's sample."""
-    if len(plan.sample) < len(plan.data):
+    if len(plan.sample) < len(plan.design.data):
         fitter = Fitter(Design(plan.sample, plan.study.fitting, plan.study.seed))
     return sum(
         weight * chance_of_any_effect(fitter, trial.spec) for trial, weight in choice.members
@@ -265,7 +264,7 @@ def _any_effect(plan: Plan, fitter: Fitter, choice: Choice) -> float:
 
 
 def _explain(model: Model, plan: Plan, any_effect: float) -> Explanation:
-    data, seed = plan.data, plan.study.seed
+    data, seed = plan.design.data, plan.study.seed
     comparisons = average_comparisons(model, data, seed)
     return Explanation(
         replace(model, comparisons=comparisons.summaries),

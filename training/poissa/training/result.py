@@ -10,6 +10,7 @@ from poissa.reprs import brief_repr
 from poissa.training.analysis.curves import Curve
 from poissa.training.analysis.variables import VariableSelection
 from poissa.training.data.dataset import Dataset
+from poissa.training.release import Release
 from poissa.training.selection.choice import HeldOut
 from poissa.training.selection.leaderboard import Standing
 from poissa.training.selection.shortening import Shortening
@@ -28,11 +29,12 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Training:
-    """The chosen model and the evidence for it. `data` and `held_out` hold people's rows."""
+    """The chosen model and the evidence for it. `data`, `release` and `held_out` hold rows."""
 
     model: Model  # the one to register, unless its response is continuous
     study: Study
-    data: Dataset
+    data: Dataset  # every usable row
+    release: Release  # those that the model and its evidence rest on
     leaderboard: tuple[Standing, ...]  # by refitted validation, best first
     held_out: tuple[HeldOut, ...]
     explanation: Explanation  # of the chosen model or, with `prune`, of the model before pruning

@@ -15,7 +15,7 @@ from poissa.training.data.dataset import Dataset
 from poissa.training.data.encode import learn_encoding
 from poissa.training.study import FittingSettings
 
-_LEARNING_ROWS = 50_000
+LEARNING_ROWS = 50_000
 
 
 @brief_repr
@@ -27,13 +27,13 @@ class Design:
 
     @cached_property
     def encoding(self) -> Encoding:
-        return learn_encoding(self._sample, self.settings)
+        return learn_encoding(self.sample, self.settings)
 
     def inputs(self, rows: Array, imputation: int = 0) -> Array:
         """(rows, d), with missing values at their conditional means or, if imputed often, drawn."""
         several = self.settings.imputations > 1
-        if self._sample is self.data and not several:
-            return self._sample_inputs[rows]
+        if len(self.data) <= LEARNING_ROWS and not several:
+            return self._all_inputs[rows]
         rng = np.random.default_rng([self.seed, imputation]) if several else None
         return self.encoding.impute(self.data.answers.codes[rows], rng)
 
@@ -47,7 +47,7 @@ class Design:
     @cached_property
     def people_inputs(self) -> Array:
         """(people, d) each person's mean inputs."""
-        people = self._sample.people
+        people = self.sample.people
         sums = np.zeros((people.max() + 1, self._sample_inputs.shape[1]))
         np.add.at(sums, people, self._sample_inputs)
         return np.asarray(sums / np.bincount(people)[:, None])
@@ -55,7 +55,7 @@ class Design:
     @cached_property
     def inducing_points(self) -> Array:
         """A GP's inducing points: the means of disjoint groups of similar people."""
-        return self._group_means(lambda x: x)
+        return self.group_means(lambda x: x)
 
     @cached_property
     def relevant_points(self) -> Array:
@@ -63,11 +63,12 @@ class Design:
 
         The groups are as large as those of `inducing_points`: they differ by swapping people.
         """
-        return self._group_means(
+        return self.group_means(
             lambda x: np.tanh(x / (2 * self.input_sd)) * np.sqrt(self.relevance)
         )
 
-    def _group_means(self, position: Callable[[Array], Array]) -> Array:
+    def group_means(self, position: Callable[[Array], Array]) -> Array:
+        """The mean inputs of disjoint groups of people who are near each other by `position`."""
         count = min(len(self.people_inputs) // MIN_PEOPLE, self.settings.points)
         x = self.people_inputs[:, : len(self.encoding.predictors)]
         return np.array([x[rows].mean(axis=0) for rows in _groups(position(x), max(count, 1))])
@@ -84,7 +85,7 @@ class Design:
         It is the size of the input's slope and bend in a ridge regression of the response's normal
         scores, with a floor of one standard error so that no input is left out.
         """
-        _, level, counts = np.unique(self._sample.y, return_inverse=True, return_counts=True)
+        _, level, counts = np.unique(self.sample.y, return_inverse=True, return_counts=True)
         n, z = len(level), self._sample_inputs[:, self.encoding.predictors] / self.input_sd
         scores = ndtri((counts.cumsum() - counts / 2) / n)[level]
         features = np.hstack([z, (z.clip(-2, 2) ** 2 - 1) / np.sqrt(2)])
@@ -95,12 +96,19 @@ class Design:
         return np.asarray(np.sqrt((weights.reshape(2, -1) ** 2).sum(axis=0) + 1 / n))
 
     @cached_property
-    def _sample(self) -> Dataset:
-        return self.data.sample(_LEARNING_ROWS, np.random.default_rng(self.seed))
+    def sample(self) -> Dataset:
+        """The rows that the encoding, the points and the knots are learned from."""
+        return self.data.sample(LEARNING_ROWS, np.random.default_rng(self.seed))
+
+    @cached_property
+    def _all_inputs(self) -> Array:
+        return self.encoding.impute(self.data.answers.codes)
 
     @cached_property
     def _sample_inputs(self) -> Array:
-        return self.encoding.impute(self._sample.answers.codes)
+        if self.sample is self.data:
+            return self._all_inputs
+        return self.encoding.impute(self.sample.answers.codes)
 
 
 def _groups(x: Array, count: int) -> list[Array]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from poissa.model.answers import Answers
 from poissa.model.arrays import Array
+from poissa.training.data.dataset import Dataset
 
 
 def fingerprint(names: tuple[str, ...], answers: Answers, y: Array) -> str:
@@ -23,3 +24,8 @@ def unordered_fingerprint(names: tuple[str, ...], answers: Answers, y: Array) ->
     rows = pd.DataFrame(np.column_stack([y, *exposure, answers.codes]) + 0.0, copy=False)
     order = np.argsort(pd.util.hash_pandas_object(rows, index=False).to_numpy())
     return fingerprint(names, answers.take(order), y[order])
+
+
+def table_fingerprint(data: Dataset) -> str:
+    """What a model keeps of the table that it was trained on."""
+    return unordered_fingerprint(data.questionnaire.names, data.answers, data.y)

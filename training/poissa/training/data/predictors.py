@@ -161,8 +161,8 @@ def read_question(
         question = replace(question, sign=learn_sign(codes))
         if (impossible := codes < question.lowest_possible).any():
             notes.append(
-                f"{name}: the other answers are {question.sign}, so read {impossible.sum():,} as "
-                f"no answer, the first at row {row_number(frame, int(impossible.argmax()))}; "
+                f"{name}: the other answers are {question.sign}, so read {impossible.sum():,} rows "
+                f"as no answer, the first at row {row_number(frame, int(impossible.argmax()))}; "
                 "declare a `range` to change that."
             )
             codes = np.where(impossible, np.nan, codes)

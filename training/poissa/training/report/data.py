@@ -10,9 +10,9 @@ from poissa.model.questionnaire import Question
 from poissa.training.evaluation.groups import group_answers
 from poissa.training.report.blocks import Block, Bullets, Field, Section, Table, Tiles
 from poissa.training.report.subject import Subject
-from poissa.training.report.wording import FEW, signed, without_small_counts
+from poissa.training.report.wording import FEW, signed, without_counts
 
-_SAMPLE_ROWS, _SHOWN_LEVELS = 50_000, 5
+_SHOWN_LEVELS = 5
 _KINDS = {
     "numeric": "number",
     "binary": "two levels",
@@ -22,7 +22,7 @@ _KINDS = {
 
 
 def absence_tiles(subject: Subject) -> list[tuple[str, str]]:
-    whole, absent = subject.training.data, subject.training.data.y > 0
+    whole, absent = subject.data, subject.data.y > 0
     if not (enough_people(whole.people[absent]) and enough_people(whole.people[~absent])):
         return []
     tiles = [
@@ -41,19 +41,19 @@ def absence_tiles(subject: Subject) -> list[tuple[str, str]]:
 def data_section(
     subject: Subject, response_tiles: Sequence[tuple[str, str]] = (), study: Sequence[Block] = ()
 ) -> Section:
-    whole = subject.training.data
+    whole = subject.data
     questions = whole.questionnaire.questions
     tiles = [(f"{subject.people:,}", "people")]
     if len(whole) > subject.people:
         tiles.append((f"{len(whole):,}", "rows"))
     tiles.append((str(len(questions)), "predictor" if len(questions) == 1 else "predictors"))
     blocks: list[Block] = [Tiles([*tiles, *response_tiles]), *study]
-    if whole.notes:
-        blocks.append(Bullets(list(map(without_small_counts, whole.notes))))
+    if notes := subject.training.data.notes:
+        blocks.append(Bullets(list(map(without_counts, notes))))
     if not questions:
         return Section("The data", blocks)
 
-    data = whole.sample(_SAMPLE_ROWS, np.random.default_rng(0))
+    data = subject.training.release.described
     rows = [
         (
             q.name,

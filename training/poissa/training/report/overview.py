@@ -45,7 +45,7 @@ def _findings(subject: Subject) -> list[str]:
         )
     if subject.evidence.last_day > 1 and _covers_too_little(overall):
         items.append("The 90% intervals held fewer outcomes than they should: they are too narrow.")
-    if not subject.training.data.questionnaire.id_column:
+    if not subject.data.questionnaire.id_column:
         items.append(
             "No id column was given, so each row counts as a different person. If people have "
             "several rows, name it and train again: both the scores and the rule of 10 need it."
@@ -69,7 +69,7 @@ def model_card(subject: Subject) -> Section:
         ("Model", model.name),
         ("Forecasts", _response(model.questionnaire)),
         ("Asks for", listed(list(model.questionnaire.titles.values()), 60) or "Nothing."),
-        ("Trained on", f"{len(training.data):,} rows of {subject.people:,} people."),
+        ("Trained on", f"{len(subject.data):,} rows of {subject.people:,} people."),
         ("Performance", score),
         *([("Team totals", _sharing(model.sharing))] if subject.evidence.last_day > 1 else []),
         (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poissa.model.privacy import enough, enough_on_both_sides, none_or_enough
+from poissa.model.privacy import count_people, enough, enough_on_both_sides, none_or_enough
 from poissa.model.questionnaire import Questionnaire
 from poissa.training.evaluation.evidence import THRESHOLDS
 from poissa.training.report.blocks import Block, Facts, Field, Table
@@ -22,7 +22,7 @@ def outcome(questionnaire: Questionnaire) -> str:
 
 
 def blocks(subject: Subject) -> list[Block]:
-    questionnaire = subject.training.data.questionnaire
+    questionnaire = subject.data.questionnaire
     rules, last_day = questionnaire.register, questionnaire.response.max_days
     definition = outcome(questionnaire)
     if last_day > 1:
@@ -39,7 +39,7 @@ def blocks(subject: Subject) -> list[Block]:
 
 
 def _sample_size(subject: Subject) -> str:
-    data = subject.training.data
+    data = subject.data
     last_day, predictors = data.questionnaire.response.max_days, len(data.questionnaire.questions)
     pieces = subject.training.held_out
     rest = ~np.isin(data.positions, np.concatenate([piece.data.positions for piece in pieces]))
@@ -51,7 +51,7 @@ def _sample_size(subject: Subject) -> str:
         # The held-out rows' count is shown too, and could be subtracted from this one.
         and none_or_enough(data.people[rest & (data.y >= days)])
     }
-    text = f"Every usable row was used: {len(data):,}."
+    text = f"It learned from {len(data):,} rows."
     if cases:
         text += f" Of these, {listed([f'{rows:,} had {name}' for name, rows in cases.items()])}."
     if cases and predictors:
@@ -61,17 +61,24 @@ def _sample_size(subject: Subject) -> str:
 
 
 def _flow(subject: Subject) -> Table:
-    data, tested = subject.training.data, subject.evidence.overall
+    data, tested = subject.data, subject.evidence.overall
+    usable = subject.training.data
     rows: list[tuple[str, str, int | None]] = []
     # The whole table less the rows used would give a count that is too small to show.
     if all(enough(number) for _, number in data.left_out):
-        total = len(data) + sum(number for _, number in data.left_out)
-        rows.append(("In the table", f"{total:,}", None if data.left_out else subject.people))
+        total = len(usable) + sum(number for _, number in data.left_out)
+        people = None if data.left_out else count_people(usable.people)
+        rows.append(("In the table", f"{total:,}", people))
     rows += [(f"Left out: no {lacking}", count(number), None) for lacking, number in data.left_out]
+    if aside := len(usable) - len(data):
+        rows.append(("Set aside at random, for privacy", f"{aside:,}", None))
     rows += [
         ("Learned from, by the final model", f"{len(data):,}", subject.people),
         ("Held out and forecast, to test it", f"{tested.rows:,}", tested.people),
     ]
     columns = Field("step", "Step"), Field("rows", "Rows", "s"), Field("people", "People", ",")
-    caption = "People who never reached the table are not counted here."
+    caption = (
+        "People who never reached the table are not counted here. Each version sets aside other "
+        "people, so that two versions do not reveal someone who is in only one of them."
+    )
     return Table("participant-flow", "Participant flow", columns, rows, caption)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from poissa.model.privacy import count_people
+from poissa.training.data.dataset import Dataset
 from poissa.training.evaluation import Evidence, held_out_evidence, likely_leaks
 from poissa.training.result import Training
 
@@ -12,12 +13,13 @@ from poissa.training.result import Training
 class Subject:
     training: Training
     leaks: list[str]
+    data: Dataset  # the rows that the release lets a report describe
     people: int
 
     @classmethod
     def of(cls, training: Training) -> "Subject":
-        data = training.data
-        return cls(training, likely_leaks(data), count_people(data.people))
+        data = training.release.learned
+        return cls(training, likely_leaks(data), data, count_people(data.people))
 
     @cached_property
     def evidence(self) -> Evidence:

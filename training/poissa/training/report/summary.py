@@ -25,7 +25,7 @@ def in_brief(subject: Subject) -> Section:
 
 
 def _facts(subject: Subject) -> list[tuple[str, str]]:
-    data = subject.training.data
+    data = subject.data
     questionnaire, rules = data.questionnaire, data.questionnaire.register
     whom = f"People like the {subject.people:,} that it learned from"
     whom += (
@@ -51,7 +51,7 @@ def _facts(subject: Subject) -> list[tuple[str, str]]:
 
 def _associations(subject: Subject) -> list[Block]:
     explanation, heading = subject.training.explanation, Heading("The surest associations")
-    if not subject.training.data.questionnaire.questions:
+    if not subject.data.questionnaire.questions:
         return []
     surest: dict[tuple[str, str], Comparison] = {}
     for each in (step.comparison for step in explanation.variables.selected):

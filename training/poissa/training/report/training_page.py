@@ -71,7 +71,8 @@ def write_report(training: Training, folder: Path | str) -> Path:
         'report.html'
     """
     require_type(training, Training, "training", "what poissa.training.train returns")
-    subject, data = Subject.of(training), training.data
+    subject = Subject.of(training)
+    data = subject.data
     subtitle = (
         f"Forecasts of {data.questionnaire.response.name}, learned from {len(data):,} rows of "
         f"{subject.people:,} people."

@@ -8,7 +8,7 @@ from poissa.training.evaluation import held_out_evidence
 from poissa.training.report import evidence_sections, invitations, performance
 from poissa.training.report.blocks import Bullets, Section
 from poissa.training.report.page import write_page
-from poissa.training.report.wording import without_small_counts
+from poissa.training.report.wording import without_counts
 from poissa.training.updating import Update
 
 
@@ -21,7 +21,7 @@ def write_update(updated: Update, folder: Path) -> Path:
     )
     brief = [
         *summary_sentences(updated),
-        Bullets(list(map(without_small_counts, updated.data.notes))),
+        Bullets(list(map(without_counts, updated.data.notes))),
         *performance.how_well(evidence),
         *performance.where_it_fails(evidence),
     ]

@@ -56,9 +56,9 @@ def count(number: int) -> str:
     return FEW if 0 < number < MIN_PEOPLE else f"{number:,}"
 
 
-def without_small_counts(note: str) -> str:
-    """A note's count of a few rows is for the analyst's terminal, not for a page to hand on."""
-    return re.sub(r" \d rows\b", f" {FEW} rows", note)
+def without_counts(note: str) -> str:
+    """For a page that is registered: two versions' counts would differ by one person's rows."""
+    return re.sub(r" [\d,]+ rows\b", " some rows", re.sub(r", the first at row \d+", "", note))
 
 
 def signed(value: float, style: str = ".3f") -> str:
@@ -92,3 +92,8 @@ def verdict(gain: Difference, first: str, second: str) -> str:
         f"{first} {claim} {second}: its gain in MLPD is {with_error(gain.mean, gain.se)}, "
         f"and the probability that it is the better one is {probability(chance)}."
     )
+
+
+def without_small_counts(note: str) -> str:
+    """A note's count of a few rows is for the analyst's terminal, not for a page to hand on."""
+    return re.sub(r" \d rows\b", f" {FEW} rows", note)

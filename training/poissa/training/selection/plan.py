@@ -13,6 +13,7 @@ from poissa.training.data.encode import encoding_notes
 from poissa.training.fitting.applicability import refuse_idle_settings
 from poissa.training.fitting.spec import ModelSpec
 from poissa.training.fitting.training_data import dataset_for
+from poissa.training.release import Release
 from poissa.training.selection import candidates
 from poissa.training.selection.folds import Split, make_splits
 from poissa.training.selection.question_costs import check_budget
@@ -23,11 +24,12 @@ from poissa.training.study import Study, with_preset
 @dataclass(frozen=True)
 class Plan:
     study: Study  # with its preset applied
-    design: Design  # of all usable rows
-    data: Dataset  # those rows, with every note for the analyst
+    data: Dataset  # all usable rows, with every note for the analyst
+    release: Release
+    design: Design  # of the rows that the release learns from
     specs: list[ModelSpec]
     baselines: list[ModelSpec]  # without predictors; gains are over the best of them
-    sample: Dataset  # the rows that candidates are compared on: all, unless they are very many
+    sample: Dataset  # the rows that candidates are compared on: those, unless they are very many
     splits: list[Split]  # of the sample
     method: str  # the splits in words
 
@@ -41,9 +43,14 @@ class Plan:
 
     def asking(self, questions: tuple[int, ...]) -> "Plan":
         """The same rows and splits, with only these questions."""
-        data = self.data.asking(questions)
-        design = Design(data, self.study.fitting, self.study.seed)
-        return replace(self, design=design, data=data, sample=self.sample.asking(questions))
+        release = self.release.asking(questions)
+        return replace(
+            self,
+            data=self.data.asking(questions),
+            release=release,
+            design=release.design(self.study.fitting, self.study.seed),
+            sample=self.sample.asking(questions),
+        )
 
 
 def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
@@ -58,10 +65,11 @@ def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
         check_budget(data, study.max_questions)
     if study.preset:
         specs = candidates.over_groups(specs, study, data.questionnaire)
-    sample = data.sample(study.validation.max_rows, np.random.default_rng(study.seed))
+    release = Release.of(data, study.seed)
+    sample = release.learned.sample(study.validation.max_rows, np.random.default_rng(study.seed))
     splits, method = make_splits(sample, frame, study.validation, study.seed)
-    design = Design(data, study.fitting, study.seed)
+    design = release.design(study.fitting, study.seed)
     with one_blas_thread():
         data = replace(data, notes=data.notes + encoding_notes(data, design.encoding))
     baselines = candidates.baseline_specs(study, data.kind, specs)
-    return Plan(study, design, data, specs, baselines, sample, splits, method)
+    return Plan(study, data, release, design, specs, baselines, sample, splits, method)

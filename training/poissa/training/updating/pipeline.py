@@ -16,7 +16,8 @@ from poissa.training.analysis.comparisons import average_comparisons
 from poissa.training.analysis.drift import drift_reference
 from poissa.training.analysis.sharing import learn_sharing
 from poissa.training.data.dataset import Dataset
-from poissa.training.data.fingerprint import unordered_fingerprint
+from poissa.training.data.fingerprint import table_fingerprint
+from poissa.training.release import Release
 from poissa.training.selection.choice import HeldOut
 from poissa.training.selection.folds import make_splits
 from poissa.training.selection.paired import PairedComparer
@@ -34,7 +35,7 @@ class Update:
     """The updated model and the evidence for it. `data` and `held_out` hold people's rows."""
 
     model: Model
-    data: Dataset
+    data: Dataset  # every usable row; the release step sets a few aside
     held_out: tuple[HeldOut, ...]
     # The new rows' mean days, or their share with any absence if only that is forecast.
     observed_days: float
@@ -71,15 +72,16 @@ def update(
 
     Example:
         >>> updated = update(model, simulate_cohort(60, seed=2)).model
-        >>> updated.validation.rows, updated.parent.digest == model.digest
-        (60, True)
+        >>> updated.parent.digest == model.digest
+        True
     """
     require_model(model)
     require_frame(frame)
     if not model.kind.served:
         raise InputError("an update is for a model of absence; this one has a continuous response")
     start, whole = read_new_rows(model, frame, id_column)
-    data = whole.sample(_MAX_ROWS, np.random.default_rng(_SEED))
+    release = Release.of(whole, _SEED)
+    data = release.learned.sample(_MAX_ROWS, np.random.default_rng(_SEED))
     study = Study(
         response=data.questionnaire.response.name,
         random={grouping.name: grouping.settings for grouping in data.dependence.groupings},
@@ -111,16 +113,16 @@ def update(
             parent=Parent(model.digest, uri, float(before.mean()), gain_se, tables_learned(model)),
             comparisons=average_comparisons(moved, common_answers(data), _SEED).summaries,
             estimates=(),  # they were the parent's
-            drift=drift_reference(moved, data.answers, data.people),
+            drift=drift_reference(moved, release.described.answers, release.described.people),
             sharing=_newer(model.sharing, learn_sharing(moved, data, frame, study)),
-            fingerprint=unordered_fingerprint(whole.questionnaire.names, whole.answers, whole.y),
+            fingerprint=table_fingerprint(whole),
         )
     held_out = tuple(
         HeldOut(replace(data.take(split.test), people=data.people[split.test]), of_split, plain)
         for split, of_split, plain in zip(splits, models, baseline.held_out, strict=True)
     )
     means = (float(each.mean()) for each in (data.y, parent_days, days))
-    return Update(moved, data, held_out, *means)
+    return Update(release.blurred(moved), whole, held_out, *means)
 
 
 def _newer(old: Sharing, new: Sharing) -> Sharing:
