@@ -1,20 +1,23 @@
 import getpass
 import json
 import math
+import nturl2path
 import shutil
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from poissa.model import ModelFileError
 from poissa.model.summary import Validation
-from poissa.registry import Candidate, ModelVersion, Registry, RegistryError, RunRecord
+from poissa.registry import Candidate, ModelVersion, Registry, RegistryError, RunRecord, local
 from poissa.registry import registry as registry_module
 from poissa.training import fit
 
@@ -153,15 +156,90 @@ def test_an_interrupted_run_leaves_the_champion(registry, model, monkeypatch, st
     with pytest.raises(KeyboardInterrupt):
         registry.register(model, promote=True)
     assert [(info.version, info.aliases) for info in registry.versions()] == [(1, ("champion",))]
-    statuses = [run.info.status for run in client.search_runs([registry._store.experiment(NAME)])]
+    experiment = client.get_experiment_by_name(NAME).experiment_id
+    statuses = [run.info.status for run in client.search_runs([experiment])]
     assert sorted(statuses) == ["FINISHED", "KILLED"]
 
 
-def test_a_model_with_no_champion_gets_one(registry, model, monkeypatch):
+def test_a_first_run_that_stopped_halfway_leaves_the_place_open(registry, model, monkeypatch):
     monkeypatch.setattr(registry_module, "_FIRST_CHAMPION_SECONDS", 0.1)
-    registry.register(model)
-    client_of(registry).delete_model_version(NAME, "1")
+    client_of(registry).create_registered_model(NAME)
+    client_of(registry).create_model_version(NAME, "nowhere")
     assert registry.register(model).alias == "champion"
+
+
+@pytest.mark.parametrize(
+    ("withdraw", "what"),
+    [
+        ("delete_registered_model_alias", ["champion"]),
+        ("delete_model_version", ["1"]),
+        ("delete_registered_model", []),
+    ],
+)
+def test_after_a_withdrawal_only_a_checked_promotion_makes_a_champion(
+    registry, model, narrower, withdraw, what
+):
+    registry.register(model)
+    getattr(client_of(registry), withdraw)(NAME, *what)
+    unasked = registry.register(model)
+    assert unasked.alias == "challenger" and "withdrawn" in unasked.not_promoted[0]
+    useless = replace(model, validation=Validation("folds", 400, 400, -2.0, -2.0, 0.01))
+    assert "no clear gain" in registry.register(useless, promote=True).not_promoted[0]
+    if what == ["champion"]:
+        assert "range narrows" in registry.register(narrower, promote=True).not_promoted[0]
+    assert "champion" not in aliases(registry)
+    assert registry.register(model, promote=True).alias == "champion"
+
+
+def test_a_database_replaced_from_a_backup_is_followed(registry, model, folder):
+    registry.register(model)
+    backup = Path(shutil.copy(folder / "mlflow.db", folder / "backup.db"))
+    registry.register(model, promote=True)
+    lost = registry.resolve()
+    backup.replace(folder / "mlflow.db")
+    assert registry.resolve().version == registry.load()[1].version == 1
+    registry.register(model, promote=True)
+    assert lost == ModelVersion(NAME, 2) == registry.resolve() != lost
+
+
+def test_versions_go_to_mlflow_registry_uri(registry, model, folder, empty_database, monkeypatch):
+    (other := folder / "other").mkdir()
+    shutil.copy(empty_database, other)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", "sqlite:///other/mlflow.db")
+    Registry().prepare()
+    run_id = Registry().register(model).run_id
+    assert client_of(registry).get_run(run_id).info.status == "FINISHED"
+    assert registry.versions() == Registry("sqlite:///mlflow.db").versions() == []
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    assert Registry().load()[1].run_id == run_id
+
+
+def test_a_missing_driver_is_found_before_training(registry, monkeypatch):
+    for module in ("boto3", "psycopg"):
+        monkeypatch.setitem(sys.modules, module, None)
+    client_of(registry).create_experiment(NAME, "s3://bucket/folder")
+    with pytest.raises(RegistryError, match=r"extra \[s3\]"):
+        registry.prepare()
+    with pytest.raises(RegistryError, match=r"extra \[postgresql\]"):
+        Registry("postgresql+psycopg://127.0.0.1/mlflow").prepare()
+
+
+def test_a_windows_network_folder_survives_mlflows_handling_of_uris(monkeypatch):
+    from mlflow.utils.uri import append_to_uri_path, resolve_uri_if_local
+
+    store = local.LocalStore(PureWindowsPath(r"\\files\health\my study\mlflow.db"))
+    location = resolve_uri_if_local(store.artifact_location(NAME))
+    monkeypatch.setattr(local, "Path", PureWindowsPath)
+    monkeypatch.setattr(local, "url2pathname", nturl2path.url2pathname)
+    assert local.local_path(append_to_uri_path(location, "run")) == store.artifacts / NAME / "run"
+    assert local.local_path("file://files/health/x") == PureWindowsPath(r"\\files\health\x")
+
+
+def test_no_file_of_a_store_is_left_open(registry, model, folder):
+    registry.register(model)
+    registry.load()
+    assert not [file for file in psutil.Process().open_files() if str(folder) in file.path]
 
 
 def test_a_model_that_cannot_forecast_is_not_registered(folder, model):
@@ -231,7 +309,7 @@ def test_what_is_missing_is_named(registry, model):
 
 
 def test_versions_follow_pages(registry, model, monkeypatch):
-    monkeypatch.setattr(registry_module, "_PAGE_SIZE", 2)
+    monkeypatch.setattr("poissa.registry.lookup._PAGE_SIZE", 2)
     for _ in range(3):
         registry.register(model)
     assert [info.version for info in registry.versions()] == [1, 2, 3]

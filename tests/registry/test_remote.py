@@ -7,10 +7,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 from urllib.request import urlopen
 
 import pandas as pd
 import pytest
+import requests
 
 from poissa.model import ModelFileError
 from poissa.registry import (
@@ -20,18 +23,39 @@ from poissa.registry import (
     Registry,
     RegistryError,
     RunRecord,
+    UnavailableError,
 )
 
+NAME = "sickness-absence"
+PASSWORD = "a-password-for-tests"
 
-@pytest.fixture
-def tracking_server(tmp_path, empty_database):
-    (tmp_path / "server.db").write_bytes(empty_database.read_bytes())
+
+@pytest.fixture(scope="module")
+def server_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="module")
+def server_address(server_folder, empty_database):
+    """A server with MLflow's basic auth, where every user may read."""
+    (server_folder / "server.db").write_bytes(empty_database.read_bytes())
+    (server_folder / "auth.ini").write_text(
+        "[mlflow]\ndefault_permission = READ\ndatabase_uri = sqlite:///auth.db\n"
+        f"admin_username = admin\nadmin_password = {PASSWORD}\nauth_cache_ttl_seconds = 600\n"
+    )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", str(port)]
     command += ["--backend-store-uri", "sqlite:///server.db", "--artifacts-destination", "served"]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True) as server:
+    command += ["--app-name", "basic-auth"]
+    environment = os.environ | {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_AUTH_CONFIG_PATH": "auth.ini",
+        "MLFLOW_FLASK_SERVER_SECRET_KEY": PASSWORD,
+    }
+    with subprocess.Popen(
+        command, cwd=server_folder, env=environment, start_new_session=True
+    ) as server:
         try:
             for _ in range(1200):
                 assert server.poll() is None
@@ -43,10 +67,17 @@ def tracking_server(tmp_path, empty_database):
             os.killpg(server.pid, signal.SIGKILL)
 
 
+@pytest.fixture
+def tracking_server(server_address, folder, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server_address)
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "admin")
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
+    return server_address
+
+
 def test_a_tracking_server_holds_everything(
-    tracking_server, folder, model, cohort, monkeypatch, capsys
+    tracking_server, server_folder, folder, model, cohort, capsys
 ):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_server)
     registry = Registry()
     assert registry.versions() == []
     registry.register(model, RunRecord({"seed": 1}, candidates=[Candidate("negbin/none")]))
@@ -56,8 +87,8 @@ def test_a_tracking_server_holds_everything(
     second = registry.register(model, RunRecord(report_folder=pages), promote=True)
     assert (second.version, second.alias) == (2, "champion")
     assert capsys.readouterr().out == ""
-    with urlopen(f"{second.files}/report.html") as page:
-        assert page.read() == b"<p>report"
+    page = requests.get(f"{second.files}/report.html", auth=("admin", PASSWORD))
+    assert page.content == b"<p>report"
     assert registry.rollback().version == 1
     assert [info.aliases for info in registry.versions()] == [("champion",), ()]
     loaded, version = registry.load()
@@ -68,13 +99,81 @@ def test_a_tracking_server_holds_everything(
     for uri in ("models:/another@champion", "models:/sickness-absence@nobody"):
         with pytest.raises(NotRegisteredError):
             registry.resolve(uri)
-    next(folder.parent.glob(f"served/*/{second.run_id}/artifacts/model/model.json")).unlink()
+    next(server_folder.glob(f"served/*/{second.run_id}/artifacts/model/model.json")).unlink()
     with pytest.raises(ModelFileError, match="no model file"):
         registry.promote(2)
     with pytest.raises(RegistryError, match="not an MLflow server") as raised:
         Registry(f"{tracking_server}/elsewhere").resolve()
     assert not isinstance(raised.value, NotRegisteredError)
     assert not list(folder.iterdir())
+
+
+def test_a_reader_tells_a_deletion_from_a_loss_of_permission(tracking_server, model, monkeypatch):
+    from mlflow import MlflowClient
+    from mlflow.server.auth.client import AuthServiceClient
+
+    def as_user(user):
+        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", user)
+
+    def reader_gets(error, *uris):
+        as_user("reader")
+        for uri in uris:
+            with pytest.raises(error):
+                registry.resolve(f"models:/guarded{uri}")
+        as_user("admin")
+
+    registry, client, auth = Registry(), MlflowClient(), AuthServiceClient(tracking_server)
+    auth.create_user("reader", PASSWORD)
+    for _ in range(2):
+        registry.register(model, name="guarded")
+    as_user("reader")
+    assert registry.load("models:/guarded/1")[1].version == 1
+    with pytest.raises(UnavailableError, match="refused access"):
+        registry.prepare("guarded")
+    as_user("admin")
+    role = auth.create_role(workspace="default", name="barred")
+    auth.assign_role("reader", role.id)
+    for resource in (("registered_model", "guarded"), ("registered_model_version", "*")):
+        denial = auth.add_role_permission(role.id, *resource, "DENY")
+        reader_gets(UnavailableError, "/1", "@champion")
+        auth.remove_role_permission(denial.id)
+    client.delete_model_version("guarded", "1")
+    reader_gets(NotRegisteredError, "/1", "@champion")
+    client.delete_registered_model("guarded")
+    reader_gets(NotRegisteredError, "/2", "@challenger")
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (200, b""),
+        (200, b"{}"),
+        (200, b'{"status": "maintenance"}'),
+        (200, b"[]"),
+        (404, b'{"message": "no Route matched"}'),
+        (404, b'{"error_code": "RESOURCE_DOES_NOT_EXIST", "message": "no such workspace"}'),
+        (400, b'{"error_code": "INVALID_PARAMETER_VALUE", "message": "champion, 1"}'),
+    ],
+)
+def test_a_gateways_reply_is_never_taken_for_a_deletion(status, body):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        Thread(target=gateway.serve_forever, args=[0.01]).start()
+        registry = Registry(f"http://127.0.0.1:{gateway.server_port}")
+        try:
+            for uri in (f"models:/{NAME}@champion", f"models:/{NAME}/1"):
+                with pytest.raises(UnavailableError):
+                    registry.resolve(uri)
+            for call in (registry.versions, registry.rollback, registry.prepare):
+                with pytest.raises(UnavailableError):
+                    call()
+        finally:
+            gateway.shutdown()
 
 
 def test_a_dead_server_is_reported_without_its_credentials(folder):

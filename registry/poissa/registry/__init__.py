@@ -11,6 +11,7 @@ from poissa.registry.names import (
     ModelVersion,
     NotRegisteredError,
     RegistryError,
+    UnavailableError,
 )
 from poissa.registry.records import Candidate, Promotion, Registration, RunRecord, VersionInfo
 from poissa.registry.registry import Registry
@@ -31,5 +32,6 @@ __all__ = [
     "Registry",
     "RegistryError",
     "RunRecord",
+    "UnavailableError",
     "VersionInfo",
 ]

@@ -6,6 +6,7 @@ from poissa.registry.names import CHALLENGER, CHAMPION
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities.model_registry import RegisteredModel
 
 _HISTORY_TAG = "champions"
 _HISTORY_LENGTH = 200
@@ -14,14 +15,17 @@ _HISTORY_LENGTH = 200
 class Aliases:
     """A model's aliases as read at one moment. A change that stops halfway does no harm."""
 
-    def __init__(self, client: "MlflowClient", name: str) -> None:
-        self._client, self._name = client, name
-        registered = client.get_registered_model(name)
+    def __init__(self, client: "MlflowClient", registered: "RegisteredModel") -> None:
+        self._client, self._name = client, registered.name
         self.versions = {alias: int(number) for alias, number in registered.aliases.items()}
         self.champion = self.versions.get(CHAMPION)
         self._history = [int(number) for number in registered.tags.get(_HISTORY_TAG, "").split()]
         if self.champion is not None and self._history[-1:] != [self.champion]:
             self._history.append(self.champion)  # the alias was moved with MLflow's own tools
+
+    @property
+    def had_champion(self) -> bool:
+        return bool(self._history)
 
     def earlier_champions(self, existing: set[int]) -> list[int]:
         """Former champions that still exist, oldest first: the last is the one to go back to."""

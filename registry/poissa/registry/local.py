@@ -1,7 +1,9 @@
 """The embedded store: a SQLite file with its artifacts beside it, for its owner's eyes only."""
 
 import logging
+import re
 import sqlite3
+import sys
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +17,9 @@ ARTIFACTS = "mlartifacts"
 def local_path(uri: str) -> Path | None:
     """The path that an artifact URI names, if it is on this machine."""
     if uri.startswith("file:"):
-        return Path(url2pathname(urlsplit(uri).path))
+        _, host, path, *_ = urlsplit(uri)
+        # A host is the first part of a Windows network path.
+        return Path(url2pathname(path if host in ("", "localhost") else f"//{host}{path}"))
     return Path(uri) if Path(uri).is_absolute() else None
 
 
@@ -46,7 +50,8 @@ class LocalStore:
         return self.database.is_file() and self.database.stat().st_size > 0
 
     def artifact_location(self, name: str) -> str:
-        return (self.artifacts / name).as_uri()
+        # MLflow refuses file://server/share, but takes a network path as file:////server/share.
+        return re.sub("^file://(?!/)", "file:////", (self.artifacts / name).as_uri())
 
     def was_moved(self, location: str, name: str) -> bool:
         """Whether `location` is where the model's artifacts lay before the store was moved."""
@@ -78,6 +83,18 @@ class LocalStore:
                 draft.touch(mode=0o600)
                 _write_empty_database(draft)
                 draft.replace(self.database)
+
+    def disconnect(self) -> None:
+        """Close the idle connections that MLflow keeps for as long as the process lives.
+
+        They would go on reading a file that has been replaced from a backup, and on Windows
+        they keep it from being replaced or removed.
+        """
+        for kind in ("tracking", "model_registry"):
+            module = sys.modules.get(f"mlflow.store.{kind}.sqlalchemy_store")
+            store = getattr(module, "SqlAlchemyStore", None)
+            if store and (engine := store._engine_map.get(self.uri)):
+                engine.dispose()
 
     def make_private(self) -> None:
         with suppress(PermissionError):  # someone else's, and theirs to decide on

@@ -1,7 +1,7 @@
 """How models and their versions are named."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from poissa.errors import PoissaError
 
@@ -22,10 +22,26 @@ class NotRegisteredError(RegistryError):
     """The store answered, and has no such model, version or alias."""
 
 
+class UnavailableError(RegistryError):
+    """The store did not answer, failed, or refused access. Nothing is known of what it holds."""
+
+
 @dataclass(frozen=True)
 class ModelVersion:
+    """A version by its number. From `resolve`, it also knows the run that made it.
+
+    A store that is restored or rebuilt gives its numbers out again, so two versions that are
+    known to come from different runs are not equal.
+    """
+
     name: str
     version: int
+    run_id: str = field(default="", compare=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ModelVersion):
+            return NotImplemented
+        return self.uri == other.uri and len({self.run_id, other.run_id} - {""}) < 2
 
     @property
     def uri(self) -> str:

@@ -15,20 +15,23 @@ _TOLERATED_SHARE_OF_GAIN = 1 / 3
 _TOLERATED_LOSS = 0.005  # in MLPD: what an update may cost where nothing has changed
 
 
-def reasons_to_hold_back(new: Model, champion: Model, *, same_table: bool) -> tuple[str, ...]:
+def reasons_to_hold_back(
+    new: Model, champion: Model | None, *, same_table: bool
+) -> tuple[str, ...]:
     """Why `new` should stay a challenger, as clauses for the user; empty if it may be promoted.
 
-    `same_table` says that the two are known to have been trained on one table.
+    `same_table` says that the two are known to have been trained on one table. With no champion
+    left to compare with, `new` must still show a gain.
     """
-    reasons = list(breaking_changes(champion.questionnaire, new.questionnaire))
-    if new.validation and new.parent and new.parent.digest == champion.digest:
+    reasons = list(breaking_changes(champion.questionnaire, new.questionnaire)) if champion else []
+    if new.validation and new.parent and champion and new.parent.digest == champion.digest:
         return (*reasons, *_loss_to_parent(new.validation, new.parent))
     if new.validation and not _shows_gain(new.validation, same_table):
         reasons.append(
             "it shows no clear gain over a model without predictors "
             f"({new.validation.gain:+.3f} ± {new.validation.gain_se:.3f})"
         )
-    if new.validation and champion.validation:
+    if new.validation and champion and champion.validation:
         reasons += _shortfall(new.validation, champion.validation, same_table)
     return tuple(reasons)
 

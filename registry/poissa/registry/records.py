@@ -33,7 +33,7 @@ class Registration:
     alias: str
     run_id: str
     files: str  # where the report's files are: a path on this machine, or an address
-    not_promoted: tuple[str, ...] = ()  # why a promotion that was asked for did not happen
+    not_promoted: tuple[str, ...] = ()  # why it is not champion, if asked or if there is none
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from poissa.errors import PoissaError
 from poissa.registry.aliases import Aliases
 from poissa.registry.local import local_path
+from poissa.registry.lookup import all_versions, find_model, find_version
 from poissa.registry.names import (
     CHALLENGER,
     CHAMPION,
@@ -26,7 +27,7 @@ from poissa.registry.names import (
     parse_uri,
 )
 from poissa.registry.records import Promotion, Registration, RunRecord, VersionInfo
-from poissa.registry.store import Store, ignoring
+from poissa.registry.store import WRITER_TAG, Store, ignoring
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -36,19 +37,23 @@ if TYPE_CHECKING:
 
 MODEL_FOLDER = "model"
 MODEL_FILE = "model.json"
-_MISSING = "RESOURCE_DOES_NOT_EXIST"
 _FIRST_CHAMPION_SECONDS = 3.0
-_PAGE_SIZE = 1000
+# On the experiment, which outlives a registered model that is withdrawn by deleting it.
+_HAD_VERSIONS = "had_versions"
 
 
 class Registry:
     """The store at `uri`, else at MLFLOW_TRACKING_URI, else in the working folder.
 
-    Only `prepare` and `register` create a store.
+    Without `uri`, MLFLOW_REGISTRY_URI may name another store for versions and aliases. If it is
+    set alone, it holds the runs too. Only `prepare` and `register` create a store.
     """
 
     def __init__(self, uri: str | None = None) -> None:
-        self._store = Store(uri)
+        runs = uri or os.environ.get("MLFLOW_TRACKING_URI")
+        versions = uri or os.environ.get("MLFLOW_REGISTRY_URI") or runs
+        self._store = Store(versions)
+        self._runs = Store(runs) if runs and runs != versions else self._store
 
     @property
     def location(self) -> str:
@@ -56,9 +61,12 @@ class Registry:
         return str(self._store)
 
     def prepare(self, name: str = DEFAULT_NAME) -> None:
-        """Do the slow first steps of `register`, and fail now if it would. Safe in a thread."""
+        """Fail now if `register` would: for want of a store, a driver or the right to write."""
         check_name(name)
-        self._store.experiment(name)
+        self._runs.check_writable(self._runs.experiment(name))
+        with self._store.open(create=True) as client:
+            _add_model(client, name)
+            client.set_registered_model_tag(name, *WRITER_TAG)
 
     def register(
         self,
@@ -76,7 +84,7 @@ class Registry:
             record: Parameters, metrics and a report to log with it.
             name: The registered model that gains the version.
             promote: Make it the champion, unless there is a reason to hold it back; the result's
-                `not_promoted` lists those. The first version is always the champion.
+                `not_promoted` lists those. A name's first version is always the champion.
             force: With `promote`, disregard such reasons.
 
         Example:
@@ -104,28 +112,32 @@ class Registry:
                 load_model(file)
             except (ValueError, PoissaError):
                 raise RegistryError(f"{model.name} cannot forecast; not registered") from None
-            experiment = self._store.experiment(name)
-            with self._store.open() as client:
-                with logged_run(client, experiment, model.name, record) as run:
-                    describe_pyfunc(model, file, run.run_id)
-                    client.log_artifacts(run.run_id, str(file.parent), MODEL_FOLDER)
-                    if self._store.local:
-                        self._store.local.make_files_private(run.artifact_uri)
-                    with ignoring("RESOURCE_ALREADY_EXISTS"):
-                        client.create_registered_model(name)
-                    source, tags = f"{run.artifact_uri}/{MODEL_FOLDER}", _tags(model, record, file)
-                    number = int(
-                        client.create_model_version(name, source, run.run_id, tags).version
-                    )
-                new = ModelVersion(name, number)
-                alias, reasons = self._place(client, new, model, record, promote, force)
+            experiment = self._runs.experiment(name)
+            with (
+                self._runs.open() as runs,
+                logged_run(runs, experiment.experiment_id, model.name, record) as run,
+            ):
+                describe_pyfunc(model, file, run.run_id)
+                runs.log_artifacts(run.run_id, str(file.parent), MODEL_FOLDER)
+                if self._runs.local:
+                    self._runs.local.make_files_private(run.artifact_uri)
+                source, tags = f"{run.artifact_uri}/{MODEL_FOLDER}", _tags(model, record, file)
+                with self._store.open(create=True) as client:
+                    _add_model(client, name)
+                    stored = client.create_model_version(name, source, run.run_id, tags)
+                    new = ModelVersion(name, int(stored.version))
+        first = _HAD_VERSIONS not in experiment.tags
+        alias, reasons = self._place(new, model, record, first, promote, force)
+        if first:
+            with self._runs.open() as runs:
+                runs.set_experiment_tag(experiment.experiment_id, _HAD_VERSIONS, "true")
         # Files that the tracking server keeps get an address that a browser can open.
-        served = f"{self.location.rstrip('/')}/api/2.0/mlflow-artifacts/artifacts/"
+        served = f"{str(self._runs).rstrip('/')}/api/2.0/mlflow-artifacts/artifacts/"
         files = re.sub(
             "^mlflow-artifacts:/(?!/)", lambda _: served, f"{run.artifact_uri}/{REPORT_FOLDER}"
         )
         return Registration(
-            name, number, alias, run.run_id, str(local_path(files) or files), reasons
+            name, new.version, alias, run.run_id, str(local_path(files) or files), reasons
         )
 
     def versions(self, name: str = DEFAULT_NAME) -> list[VersionInfo]:
@@ -134,9 +146,11 @@ class Registry:
         if not self._store.exists:
             return []
         with self._store.open() as client:
-            found = _search_versions(client, name)
-            aliases = Aliases(client, name).versions if found else {}
-            return [_describe(stored, aliases) for stored in found]
+            try:
+                aliases = self._aliases(client, name).versions
+            except NotRegisteredError:
+                return []
+            return [_describe(stored, aliases) for stored in all_versions(client, name)]
 
     def promote(self, version: int, *, name: str = DEFAULT_NAME, force: bool = False) -> Promotion:
         """Make a version the champion, unless that would break the present champion's callers.
@@ -155,7 +169,7 @@ class Registry:
         check_name(name)
         model, new = self.load(ModelVersion(name, version).uri)
         with self._store.open() as client:
-            aliases = Aliases(client, name)
+            aliases = self._aliases(client, name)
             if aliases.champion == version:
                 return Promotion(name, version, version)
             changes = self._objections(name, aliases.champion, model)
@@ -172,8 +186,7 @@ class Registry:
         check_name(name)
         with self._store.open() as client:
             aliases = self._aliases(client, name)
-            existing = {int(stored.version) for stored in _search_versions(client, name)}
-            if not (earlier := aliases.earlier_champions(existing)):
+            if not (earlier := aliases.earlier_champions(_numbers(client, name))):
                 raise RegistryError(f"{name} has no earlier champion to go back to")
             model = self._read(ModelVersion(name, earlier[-1]))
             changes = self._objections(name, aliases.champion, model)
@@ -184,15 +197,8 @@ class Registry:
         """The version that `models:/NAME@alias` or `models:/NAME/3` names just now."""
         name, wanted = parse_uri(uri)
         with self._store.open() as client:
-            if isinstance(wanted, int):
-                self._stored(client, ModelVersion(name, wanted))
-                return ModelVersion(name, wanted)
-            aliases = self._aliases(client, name).versions
-        if wanted not in aliases:
-            raise NotRegisteredError(
-                f"no version of {name} has the alias {wanted}; see `poissa models`"
-            )
-        return ModelVersion(name, aliases[wanted])
+            stored = find_version(client, name, wanted, self.location)
+            return ModelVersion(name, int(stored.version), stored.run_id or "")
 
     def download(self, version: ModelVersion, path: Path | str) -> None:
         """Copy a version's model file to `path`, which is replaced whole or left alone.
@@ -207,7 +213,8 @@ class Registry:
             with self._store.open() as client:
                 digest = self._stored(client, version).tags.get("sha256")
                 folder = client.get_model_version_download_uri(version.name, str(version.version))
-                fetched = self._store.fetch(f"{folder}/{MODEL_FILE}", Path(scratch))
+            with self._runs.reporting():
+                fetched = self._runs.fetch(f"{folder}/{MODEL_FILE}", Path(scratch))
             if fetched is None:
                 raise ModelFileError(f"{version} has no model file from poissa")
             draft.touch(mode=0o600)
@@ -238,27 +245,39 @@ class Registry:
 
     def _place(
         self,
-        client: "MlflowClient",
         new: ModelVersion,
         model: "Model",
         record: RunRecord,
+        first: bool,
         promote: bool,
         force: bool,
     ) -> tuple[str, tuple[str, ...]]:
-        """Give a new version its alias. Returns the alias, and any reasons not to promote."""
+        """Give a new version its alias. Returns the alias, and any reasons not to promote.
+
+        `first` says that no run had registered under the name when this one began.
+        """
         # Aliases have no compare-and-swap, so a run that got version 1 is given time to claim it.
         deadline = time.monotonic() + (_FIRST_CHAMPION_SECONDS if new.version > 1 else 0)
-        while (
-            aliases := Aliases(client, new.name)
-        ).champion is None and time.monotonic() < deadline:
-            time.sleep(0.1)
-        checked = promote and not force
-        reasons = self._objections(new.name, aliases.champion, model, record) if checked else ()
-        if aliases.champion is None or (promote and not reasons):
-            aliases.promote(new.version)
-            return CHAMPION, ()
-        aliases.challenge(new.version)
-        return CHALLENGER, reasons
+        with self._store.open() as client:
+            while first and time.monotonic() < deadline:
+                first = not self._aliases(client, new.name).had_champion
+                time.sleep(0.1 * first)
+            aliases = self._aliases(client, new.name)
+            reasons: tuple[str, ...] = ()
+            if first and not aliases.had_champion:
+                promote = True
+            elif promote and not force:
+                # After a withdrawal, callers still speak the last champion's questionnaire.
+                earlier = aliases.earlier_champions(_numbers(client, new.name))
+                standard = aliases.champion or next(reversed(earlier), None)
+                reasons = self._objections(new.name, standard, model, record)
+            elif not promote and aliases.champion is None:
+                reasons = ("the champion was withdrawn, and only a promotion replaces it",)
+            if promote and not reasons:
+                aliases.promote(new.version)
+                return CHAMPION, ()
+            aliases.challenge(new.version)
+            return CHALLENGER, reasons
 
     def _objections(
         self, name: str, champion: int | None, new: "Model", record: RunRecord | None = None
@@ -273,7 +292,7 @@ class Registry:
         from poissa.registry.promotion import reasons_to_hold_back
 
         if champion is None:
-            return ()
+            return reasons_to_hold_back(new, None, same_table=False) if record else ()
         try:
             old = self._read(ModelVersion(name, champion))
         except ModelFileError:
@@ -286,14 +305,15 @@ class Registry:
         return tuple(breaking_changes(old.questionnaire, new.questionnaire))
 
     def _aliases(self, client: "MlflowClient", name: str) -> Aliases:
-        with ignoring(_MISSING):
-            return Aliases(client, name)
-        raise NotRegisteredError(f"the registry at {self.location} has no model named {name}")
+        return Aliases(client, find_model(client, name, self.location))
 
     def _stored(self, client: "MlflowClient", version: ModelVersion) -> "StoredVersion":
-        with ignoring(_MISSING):
-            return client.get_model_version(version.name, str(version.version))
-        raise NotRegisteredError(f"the registry at {self.location} has no {version}")
+        return find_version(client, version.name, version.version, self.location)
+
+
+def _add_model(client: "MlflowClient", name: str) -> None:
+    with ignoring("RESOURCE_ALREADY_EXISTS"):
+        client.create_registered_model(name)
 
 
 def _digest(file: Path) -> str:
@@ -309,13 +329,8 @@ def _tags(model: "Model", record: RunRecord, file: Path) -> dict[str, str]:
     return {key: value for key, value in tags.items() if value}
 
 
-def _search_versions(client: "MlflowClient", name: str) -> list["StoredVersion"]:
-    page = client.search_model_versions(f"name = '{name}'", max_results=_PAGE_SIZE)
-    found = list(page)
-    while page.token:
-        page = client.search_model_versions(f"name = '{name}'", _PAGE_SIZE, page_token=page.token)
-        found += page
-    return sorted(found, key=lambda stored: int(stored.version))
+def _numbers(client: "MlflowClient", name: str) -> set[int]:
+    return {int(stored.version) for stored in all_versions(client, name)}
 
 
 def _describe(stored: "StoredVersion", aliases: dict[str, int]) -> VersionInfo:

@@ -1,31 +1,44 @@
-"""The connection to MLflow: a private SQLite store, or whatever MLFLOW_TRACKING_URI names."""
+"""The connection to MLflow: a private SQLite store, or whatever the environment names."""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import RLock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from poissa.errors import PoissaError
 from poissa.registry.local import DATABASE, LocalStore, local_path
-from poissa.registry.names import RegistryError
+from poissa.registry.lookup import ForeignReplyError
+from poissa.registry.names import UnavailableError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Experiment
+
+WRITER_TAG = ("written_by", "poissa")
+_NOT_MLFLOW = "this is not an MLflow server's address, or a gateway answers in its place"
+_EXTRAS = {"boto3": "s3", "botocore": "s3", "psycopg": "postgresql"}
 
 # The first phrase found in an error names its cause. The error's own text can hold credentials.
 _CAUSES = {
     r"SSLError|CERTIFICATE_VERIFY": "its certificate was not accepted; "
     "see MLFLOW_TRACKING_SERVER_CERT_PATH",
+    r"Unable to locate credentials|InvalidAccessKeyId|SignatureDoesNotMatch|AccessDenied": "the "
+    "artifact store refused access; see AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    r"NoSuchBucket": "the artifact store has no such bucket",
+    r"Could not connect to the endpoint": "the artifact store does not answer",
+    r"password authentication failed|no password supplied": "the database refused the password",
+    r"InsufficientPrivilege|ReadOnlySqlTransaction": "the database user lacks permission",
     r"too many 5\d\d|error code 5\d\d|5\d\d Server Error": "the server reported an error",
-    r"Max retries|[Tt]imeout|timed out|ConnectionError": "the server does not answer",
+    r"Max retries|[Tt]imeout|timed out|Connection(Error| refused)": "the server does not answer",
     r"error code 401|UNAUTHENTICATED": "the server wants credentials; set MLFLOW_TRACKING_TOKEN, "
     "or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD",
-    r"error code 403|PERMISSION_DENIED": "the server refused access; check the credentials, "
-    "and that its --allowed-hosts has this host name",
-    r"error code 404|not in a valid JSON": "this is not an MLflow server's address",
+    r"error code 403|403 Client Error|PERMISSION_DENIED": "the server refused access; check the "
+    "credentials and their permissions, and that its --allowed-hosts has this host name",
+    r"error code 404|not in a valid JSON": _NOT_MLFLOW,
     r"out-of-date database|locate revision": "another release of MLflow made it; "
     "back it up, then see `mlflow db upgrade`",
     r"not a database|malformed": "the database file is damaged",
@@ -39,7 +52,6 @@ _CAUSES = {
 
 class Store:
     def __init__(self, uri: str | None) -> None:
-        uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
         self.local = LocalStore.at(uri) if uri else LocalStore(Path.cwd() / DATABASE)
         self._uri = uri or ""
         self._client: MlflowClient | None = None
@@ -61,18 +73,29 @@ class Store:
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator["MlflowClient"]:
         """A client, whose failures inside the block become one plain sentence."""
-        try:
+        with self.reporting():
             yield self._connect(create)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turns any failure inside the block into an UnavailableError."""
+        try:
+            yield
         except PoissaError:
             raise
         except Exception as error:
-            raise RegistryError(f"cannot use the registry at {self}: {_cause(error)}") from None
+            raise UnavailableError(f"cannot use the registry at {self}: {_cause(error)}") from None
+        finally:
+            if self.local:
+                self.local.disconnect()
 
-    def experiment(self, name: str) -> str:
-        """The id of the experiment that holds a model's runs; makes it if need be."""
+    def experiment(self, name: str) -> "Experiment":
+        """The experiment that holds a model's runs; makes it if need be."""
         with self._opening, self.open(create=True) as client:
             location = self.local.artifact_location(name) if self.local else None
             found = client.get_experiment_by_name(name)
+            if found and found.name != name:
+                raise ForeignReplyError
             if found and found.lifecycle_stage != "active":
                 client.restore_experiment(found.experiment_id)
             if found and self.local and self.local.was_moved(found.artifact_location, name):
@@ -86,7 +109,21 @@ class Store:
                     client.create_experiment(name, location)
                 found = client.get_experiment_by_name(name)
             assert found is not None
-            return str(found.experiment_id)
+            return found
+
+    def check_writable(self, experiment: "Experiment") -> None:
+        """Write a tag and a file, as a run would. Nothing short of that shows that they can be."""
+        with self.open() as client, TemporaryDirectory() as scratch:
+            from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+            client.set_experiment_tag(experiment.experiment_id, *WRITER_TAG)
+            if self.local and (folder := local_path(experiment.artifact_location)):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            files: Any = get_artifact_repository(experiment.artifact_location, self.uri)
+            (probe := Path(scratch, f".{Path(scratch).name}")).touch(mode=0o600)
+            files.log_artifact(str(probe))
+            with suppress(Exception):  # a run needs no right to delete
+                files.delete_artifacts(probe.name)
 
     def fetch(self, artifact_uri: str, scratch: Path) -> Path | None:
         """An artifact as a file on this machine, downloaded if need be; None if it is gone."""
@@ -107,7 +144,7 @@ class Store:
             if create and self.local:
                 self.local.create()
             if not self.exists:
-                raise RegistryError(
+                raise UnavailableError(
                     f"there is no registry at {self}; run `poissa train` first, "
                     "or set MLFLOW_TRACKING_URI"
                 )
@@ -131,6 +168,12 @@ def ignoring(*codes: str) -> Iterator[None]:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, ForeignReplyError):
+        return _NOT_MLFLOW
+    if isinstance(error, ModuleNotFoundError):
+        if extra := _EXTRAS.get(error.name or ""):
+            return f"its driver is missing; install poissa with the extra [{extra}]"
+        return f"its driver is missing; install the Python module {error.name}"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno)
     for phrase, cause in _CAUSES.items():
