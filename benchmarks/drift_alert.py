@@ -55,7 +55,7 @@ def dashboard_queries() -> list[tuple[str, str]]:
     """Each query, with its legend."""
     panels = json.loads((DEPLOY / "grafana/dashboards/poissa.json").read_text())["panels"]
     targets = [target for panel in panels for target in panel.get("targets", ())]
-    return [(target["expr"], target["legendFormat"]) for target in targets]
+    return [(t["expr"].replace("$model", ".*"), t["legendFormat"]) for t in targets]
 
 
 def trained(cohort: pd.DataFrame, id_column: str = "employee_id") -> Model:
@@ -90,6 +90,7 @@ def send(client: Client, cohort: pd.DataFrame, query: Query) -> set[tuple[str, s
     """Sends the cohort at a steady rate; gives the state, name and question of each alert seen."""
     for start in range(0, len(cohort), RECORDS_A_SECOND):
         due, part = time.monotonic() + 1, cohort[start : start + RECORDS_A_SECOND]
+        client.predict(part)
         client.predict(part, observed_days=part["absence_days"])
         time.sleep(max(due - time.monotonic(), 0))
     for name in ("answers", "forecasts"):
@@ -109,7 +110,8 @@ def live_checks(program: str) -> dict[str, bool]:
     shifted[list(SHIFTS)] += list(SHIFTS.values())
     with TemporaryDirectory() as scratch:
         folder, store = Path(scratch), f"sqlite:///{scratch}/mlflow.db"
-        Registry(store).register(model)
+        for _ in ("champion", "challenger"):
+            Registry(store).register(model)
         with (
             serving(folder, store) as server,
             prometheus(program, folder, server.metrics_address) as query,

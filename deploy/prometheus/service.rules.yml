@@ -3,14 +3,26 @@ groups:
   - name: poissa-service
     rules:
       - alert: PoissaDown
-        expr: absent(poissa_model_version{job="poissa"} > 0 and poissa_workers > 0)
+        expr: absent(poissa_model_version{job="poissa"} > 0 and on (job, instance) poissa_workers > 0)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No server has both a model and a worker.
 
+      - alert: PoissaModelDown
+        expr: |
+          max by (job, model) (poissa_model_version) == 0
+            and on (job) poissa_model_version > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No server has {{ $labels.model }}, though other models are served."
+
       - alert: PoissaInstanceDown
-        expr: up{job="poissa"} == 0 or poissa_model_version == 0 or poissa_workers == 0
+        expr: |
+          up{job="poissa"} == 0
+            or max without (model) (poissa_model_version) == 0
+            or poissa_workers == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -23,15 +35,20 @@ groups:
           summary: "Workers keep dying on {{ $labels.instance }}."
 
       # A status has no series until it first occurs, and increase() misses that first rise.
+      # So a new series counts whole, unless it was missing only because scrapes failed.
       - alert: PoissaInternalErrors
         expr: |
-          sum by (job, method) (
+          sum by (job, model, method) (
             increase(poissa_calls_total{code="INTERNAL"}[15m]) > 0
-            or (poissa_calls_total{code="INTERNAL"} unless poissa_calls_total offset 15m)
+            or (
+              poissa_calls_total{code="INTERNAL"}
+              unless last_over_time(poissa_calls_total[10m] offset 15m)
+              unless on (job, instance) up offset 15m == 0
+            )
           )
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.method }} calls failed inside the server."
+          summary: "{{ $labels.method }} calls for {{ $labels.model }} failed inside the server."
 
       - alert: PoissaOverloaded
         expr: |
@@ -57,21 +74,21 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot resolve its model in the registry."
+          summary: "{{ $labels.instance }} cannot resolve {{ $labels.model }} in the registry."
 
       - alert: PoissaModelStale
         expr: poissa_model_stale == 1 and poissa_registry_up == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot load the version that the registry names."
+          summary: "{{ $labels.instance }} cannot load the wanted version of {{ $labels.model }}."
 
       - alert: PoissaModelNotCached
         expr: poissa_model_cache_error == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} could not restart during a registry outage."
+          summary: "{{ $labels.instance }} has not cached {{ $labels.model }}."
 
       - alert: PoissaCallersRefused
         expr: |
@@ -79,7 +96,8 @@ groups:
             increase(poissa_calls_total{code=~"UNAUTHENTICATED|PERMISSION_DENIED"}[15m]) > 0
             or (
               poissa_calls_total{code=~"UNAUTHENTICATED|PERMISSION_DENIED"}
-              unless poissa_calls_total offset 15m
+              unless last_over_time(poissa_calls_total[10m] offset 15m)
+              unless on (job, instance) up offset 15m == 0
             )
           ) > 10
         labels: {severity: warning}
@@ -92,6 +110,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is ignoring a broken TLS or callers file."
+
+      - alert: PoissaCertificateExpiring
+        expr: poissa_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} has under two weeks left."
 
       - alert: PoissaAuditFailing
         expr: increase(poissa_audit_failures_total[15m]) > 0

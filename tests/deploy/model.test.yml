@@ -122,3 +122,25 @@ tests:
           - {labels: '{alertname="PoissaLogLossHigh",version="1"}', value: 1}
           - {labels: '{alertname="PoissaMiscalibrated",version="1"}', value: 1}
           - {labels: '{alertname="PoissaMiscalibrated",version="2"}', value: 1}
+
+  - name: two models' version 1 are judged apart, though one's outcomes all came between two scrapes
+    interval: 1m
+    input_series:
+      - {series: 'poissa_observed_records_total{model="north",version="1"}', values: _x10 2000x90}
+      - {series: 'poissa_observed_log_loss_total{model="north",version="1"}', values: _x10 4400x90}
+      - {series: 'poissa_validation_log_loss{model="north",version="1"}', values: _x10 1.8x90}
+      - {series: 'poissa_observed_records_total{model="south",version="1"}', values: 0+100x100}
+      - {series: 'poissa_observed_log_loss_total{model="south",version="1"}', values: 0+180x100}
+      - {series: 'poissa_validation_log_loss{model="south",version="1"}', values: 1.8x100}
+      - {series: 'poissa_shadow_records_total{model="north",version="1",challenger="2"}', values: _x10 101x90}
+      - {series: 'poissa_shadow_log_score_gain{model="north",version="1",challenger="2"}', values: _x10 -10.1x90}
+      - {series: 'poissa_shadow_squared_gain_total{model="north",version="1",challenger="2"}', values: _x10 26.26x90}
+    promql_expr_test:
+      - eval_time: 100m
+        expr: sum by (alertname, model) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="PoissaLogLossHigh",model="north"}', value: 1}
+      # By hand: a mean of -0.1 and a mean square of 0.26 give the root of 0.25 / 100.
+      - eval_time: 100m
+        expr: round(1000 * sum(poissa:shadow:standard_error / poissa:shadow:gain))
+        exp_samples: [{labels: "{}", value: -500}]

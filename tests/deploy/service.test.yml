@@ -6,11 +6,11 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="poissa",instance="a"}', values: 1x9 0x40}
-      - {series: 'poissa_model_version{job="poissa",instance="a"}', values: 1x9 stale}
+      - {series: 'poissa_model_version{job="poissa",model="north",instance="a"}', values: 1x9 stale}
       - {series: 'poissa_workers{job="poissa",instance="a"}', values: 1x9 stale}
-      - {series: 'poissa_model_version{job="poissa",instance="b"}', values: 1x19 0x30}
+      - {series: 'poissa_model_version{job="poissa",model="north",instance="b"}', values: 1x19 0x30}
       - {series: 'poissa_workers{job="poissa",instance="b"}', values: 1x50}
-      - {series: 'poissa_model_version{job="poissa",instance="c"}', values: 1x50}
+      - {series: 'poissa_model_version{job="poissa",model="north",instance="c"}', values: 1x50}
       - {series: 'poissa_workers{job="poissa",instance="c"}', values: 1x29 0x20}
     promql_expr_test:
       - {eval_time: 14m, expr: &firing 'sum by (alertname, instance, method, code) (ALERTS{alertstate="firing"})'}
@@ -27,6 +27,21 @@ tests:
           - {labels: '{alertname="PoissaInstanceDown",instance="b"}', value: 1}
           - {labels: '{alertname="PoissaInstanceDown",instance="c"}', value: 1}
 
+  - name: one model is lost everywhere, and another on one server only
+    interval: 1m
+    input_series:
+      - {series: 'poissa_model_version{job="poissa",model="north",instance="a"}', values: 1x30}
+      - {series: 'poissa_model_version{job="poissa",model="north",instance="b"}', values: 1x30}
+      - {series: 'poissa_model_version{job="poissa",model="south",instance="a"}', values: 0x30}
+      - {series: 'poissa_model_version{job="poissa",model="south",instance="b"}', values: 1x9 0x20}
+      - {series: 'poissa_workers{job="poissa",instance="a"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing}
+      - eval_time: 20m
+        expr: sum by (alertname, model) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="PoissaModelDown",model="south"}', value: 1}
+
   - name: no target at all
     interval: 1m
     alert_rule_test:
@@ -39,7 +54,7 @@ tests:
   - name: an outage is told from a damaged version, and a short one is let pass
     interval: 1m
     input_series:
-      - &model {series: 'poissa_model_version{job="poissa",instance="a"}', values: 1x60}
+      - &model {series: 'poissa_model_version{job="poissa",model="north",instance="a"}', values: 1x60}
       - &worker {series: 'poissa_workers{job="poissa",instance="a"}', values: 1x60}
       - {series: 'poissa_registry_up{instance="a"}', values: 0x9 1x9 0x40}
       - {series: 'poissa_model_stale{instance="a"}', values: 1x9 0x9 1x40}
@@ -72,6 +87,33 @@ tests:
           - {labels: '{alertname="PoissaCallersRefused",code="UNAUTHENTICATED"}', value: 1}
       - {eval_time: 30m, expr: *firing}
       - {eval_time: 42m, expr: *firing, exp_samples: *failed_calls}
+
+  - name: old errors are not new after one failed scrape, or after many
+    interval: 1m
+    input_series:
+      - *model
+      - *worker
+      - {series: 'poissa_calls_total{job="poissa",instance="a",code="INTERNAL"}', values: 1x29 stale 1x60}
+      - {series: 'poissa_calls_total{job="poissa",instance="a",code="UNAUTHENTICATED"}', values: 50x29 stale 50x60}
+      - {series: 'poissa_calls_total{job="poissa",instance="b",code="INTERNAL"}', values: 1x29 stale _x19 1x40}
+      - {series: 'up{job="poissa",instance="b"}', values: 1x29 0x19 1x40}
+    promql_expr_test:
+      - eval_time: 90m
+        expr: count_over_time(ALERTS{alertname!~"Poissa.*Down"}[70m])
+
+  - name: one certificate nears its end, and another is renewed in time
+    interval: 1m
+    input_series:
+      - *model
+      - *worker
+      - {series: 'poissa_certificate_expiry_timestamp_seconds{instance="a"}', values: 1210200x60}
+      - {series: 'poissa_certificate_expiry_timestamp_seconds{instance="b"}', values: 1210200x19 9000000x40}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
+      - eval_time: 30m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="PoissaCertificateExpiring",instance="a"}', value: 1}
 
   - name: load rises past the limits; tables may be slow
     interval: 1m

@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 from functools import cache
 
@@ -14,7 +15,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_status import rpc_status
 
 from poissa.client import make_record
+from poissa.registry import DEFAULT_NAME
 from poissa.server import Settings
+from poissa.server.metrics import DEFINITIONS
 from poissa.server.worker import Worker
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
@@ -35,11 +38,15 @@ def on_loop(coroutine):
 
 
 class Running:
+    """`registered` stands in for the supervisor: it maps (name, version) to a model to pin."""
+
     def __init__(self, model, settings):
+        self.registered, self.asked_for, self.supplies = {}, [], True
+
         async def start():
-            self.worker = Worker(settings)
-            if model:
-                await self.worker.swap("sickness-absence", 1, model)
+            self.worker = Worker(settings, self._ask_for)
+            for name in settings.names if model else ():
+                await self.worker.swap(name, 1, model)
             return await self.worker.listen("127.0.0.1:0")
 
         self.address = f"127.0.0.1:{on_loop(start()).result()}"
@@ -47,15 +54,30 @@ class Running:
         self.stub = AbsenceServiceStub(self.channel)
         self._audit_log, self._drained = settings.audit_log, None
 
-    def swap(self, version, model):
-        on_loop(self.worker.swap("sickness-absence", version, model)).result()
+    def swap(self, version, model, name=DEFAULT_NAME):
+        on_loop(self.worker.swap(name, version, model)).result()
+
+    def _ask_for(self, *key):
+        self.asked_for.append(key)
+        catalogue, later = self.worker.catalogue, asyncio.get_running_loop().call_soon
+        if self.supplies and key in self.registered:
+            later(catalogue.add_pinned, *key, self.registered[key], 1000)
+        elif self.supplies:
+            later(catalogue.refuse_pinned, *key, "not registered")
 
     def drain(self):
         self._drained = self._drained or on_loop(self.worker.drain())
         return self._drained
 
-    def counts(self):
-        return dict(self.worker.tally.snapshot(self.worker.version))
+    def counts(self, name=DEFAULT_NAME):
+        """Of one model, or of none, with the model's name taken out of each key."""
+        counts = Counter()
+        for key, count in self.worker.tally.snapshot(self.worker.catalogue.current_versions()):
+            if DEFINITIONS[key[0]].labels[:1] != ("model",):
+                counts[key] += count
+            elif key[1] in (name, ""):
+                counts[key[0], *key[2:]] += count
+        return dict(counts)
 
     def gauge(self, name):
         return dict(self.worker.gauges())[name,]

@@ -32,8 +32,9 @@ def test_nothing_about_people_moves_until_a_block_is_full(start, watched, record
     server = start(watched)
 
     def send(count):
-        some = [pb.Record(answers=record.answers, observed_days=2) for record in records[:count]]
-        server.stub.Predict(pb.PredictRequest(records=some))
+        new = [pb.Record(answers=record.answers) for record in records[:count]]
+        old = [pb.Record(answers=record.answers, observed_days=2) for record in records[:count]]
+        server.stub.Predict(pb.PredictRequest(records=new + old))
         return of_people(server.counts())
 
     assert send(49) == {}
@@ -43,7 +44,16 @@ def test_nothing_about_people_moves_until_a_block_is_full(start, watched, record
     assert send(130)["monitored_records", "1"] == 200
     # The 29 left over belong to the old version, and never join the new one's first block.
     server.swap(2, watched)
-    assert send(49) == {}
+    assert {key[:2] for key in send(49)} == {
+        (name, "1")
+        for name in (
+            "observed_records",
+            "observed_log_loss",
+            "observed_pit",
+            "observed_outcome",
+            "expected_outcome",
+        )
+    }
     assert send(1)["monitored_records", "2"] == 50
 
 
@@ -51,7 +61,8 @@ def test_the_training_rows_give_the_training_shares(start, watched, cohort):
     server = start(watched)
     with Client(server.address) as client:
         table = client.predict(cohort)
-    counts, reference = server.counts(), dict(Monitor(watched, 1, Tally()).starting_samples())
+    counts, starting = server.counts(), Monitor(watched, "a", 1, Tally()).starting_samples()
+    reference = {(key[0], *key[2:]): value for key, value in starting}
     for name in watched.questionnaire.names:
         answers = series(counts, "answers", "1", name)
         shares = series(reference, "answers_training_share", "1", name)
@@ -81,6 +92,8 @@ def test_observed_days_give_the_log_score_and_totals(server, model, cohort):
     known = cohort["absence_days"][:300]
     loss = -sum(np.log(table.at[row, f"pmf_{y}"]) for row, y in known.items())
     assert counts["observed_records", "1"] == 300
+    # Only the rows without an outcome are new traffic.
+    assert counts["monitored_records", "1"] == counts["checked_records", "1"] == len(cohort) - 300
     assert counts["observed_log_loss", "1"] == pytest.approx(loss)
     assert series(counts, "observed_outcome").tolist() == [(known > 0).sum(), known.sum()]
     np.testing.assert_allclose(
@@ -96,7 +109,7 @@ def test_the_pit_is_flat_only_for_days_drawn_from_the_forecasts(model, cohort):
 
     def departure(observed):
         tally = Tally()
-        Monitor(model, 1, tally).watch(forecasts, observed)
+        Monitor(model, "a", 1, tally).watch(forecasts, observed)
         return np.abs(series(dict(tally.take()), "observed_pit") / len(answers) - 0.1).max()
 
     assert departure(days) < 0.02 < 0.1 < departure(3 * days)
@@ -105,7 +118,7 @@ def test_the_pit_is_flat_only_for_days_drawn_from_the_forecasts(model, cohort):
 def test_samples_become_valid_prometheus_text():
     class Collector:
         def collect(self):
-            odd = (("answers_missing", "1", 'a "b"\\\nc'), 2)
+            odd = (("answers_missing", "m", "1", 'a "b"\\\nc'), 2)
             return families([*duration("Predict", 0.003), *duration("Predict", 99), odd, odd])
 
     text = generate_latest(Collector()).decode()
@@ -121,4 +134,4 @@ def test_samples_become_valid_prometheus_text():
         2,
     ]
     assert found[f"{name}_sum", "Predict"] == 99.003
-    assert found["poissa_answers_missing_total", 'a "b"\\\nc', "1"] == 4
+    assert found["poissa_answers_missing_total", "m", 'a "b"\\\nc', "1"] == 4

@@ -168,7 +168,7 @@ def test_the_audit_log_says_who_did_what(start, tokens, records, tmp_path):
         ["clinic", "Predict", [1], 3, "OK"],
         ["employer", "Predict", [], 0, "PERMISSION_DENIED"],
     ]
-    assert set(server.audit()[0]) == {"time", "peer", *fields}
+    assert set(server.audit()[0]) == {"time", "request_id", "peer", "models", *fields}
     assert (tmp_path / "audit.log").stat().st_mode & 0o077 == 0
 
 

@@ -23,7 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from poissa.client import Client, make_record
 from poissa.errors import InputError, PoissaError
-from poissa.registry import DEFAULT_NAME, Registry
+from poissa.registry import DEFAULT_NAME, DEFAULT_URI, Registry
 from poissa.server import Server, Settings, supervisor
 from poissa.server.follower import Follower
 from poissa.server.metrics import DEFINITIONS
@@ -60,6 +60,21 @@ class Store:
 def store(tmp_path_factory, model, cohort):
     other = fit(cohort, response="absence_days", id="employee_id", model="negbin/linear")
     return Store(tmp_path_factory.mktemp("store"), {1: model, 2: other})
+
+
+class Assigned(list):
+    """Stands in for the workers, and lists each change of the current version."""
+
+    def assign(self, assign):
+        if assign.role == "current" and (assign.file or (self and self[-1])):
+            self.append(assign.file)
+
+    def other_versions(self, name):
+        return set()
+
+
+def gauge(follower, name):
+    return dict(follower.samples(set()))[name, DEFAULT_NAME]
 
 
 class Serving:
@@ -283,22 +298,20 @@ def test_a_server_waits_for_its_first_model(tmp_path):
 
 
 def test_a_restart_serves_from_the_cache_until_the_registry_is_back(store, tmp_path):
-    def restart(**settings):
-        releases = []
-        settings = Settings(**{"cache_dir": tmp_path / "cache"} | settings)
-        follower = Follower(settings, Registry(store.uri), releases.append)
+    def restart(model=DEFAULT_URI, cache_dir=tmp_path / "cache"):
+        follower = Follower(model, Registry(store.uri), cache_dir, files := Assigned())
         follower.poll()
-        return follower, releases
+        return follower, files
 
     store.point_at(2)
     _, (fetched,) = restart()
     database = Path(store.uri.removeprefix("sqlite:///"))
     away = database.rename(tmp_path / "away.db")
     try:
-        follower, releases = restart()
-        assert releases == [fetched]
+        follower, files = restart()
+        assert files == [fetched]
         assert follower.is_stale
-        assert dict(follower.samples())["registry_up",] == 0
+        assert gauge(follower, "registry_up") == 0
         assert restart(model="models:/another@champion")[1] == []
         next((tmp_path / "cache").iterdir()).write_text("{")
         assert restart()[1] == []
@@ -306,21 +319,21 @@ def test_a_restart_serves_from_the_cache_until_the_registry_is_back(store, tmp_p
         away.rename(database)
     store.point_at(1)
     follower.poll()
-    assert (releases[-1].version, follower.is_stale) == (1, False)
+    assert (files[-1].version, follower.is_stale) == (1, False)
 
-    follower, releases = restart(cache_dir=database / "not a folder")
-    assert (len(releases), dict(follower.samples())["model_cache_error",]) == (1, 1)
+    follower, files = restart(cache_dir=database / "not a folder")
+    assert (len(files), gauge(follower, "model_cache_error")) == (1, 1)
 
 
 @pytest.mark.parametrize("restarted", [False, True])
 @pytest.mark.parametrize("deleted", ["model", "version", "version behind a damaged one"])
 def test_a_deleted_model_is_not_served_even_in_a_later_outage(store, tmp_path, deleted, restarted):
     def start():
-        return Follower(Settings(cache_dir=tmp_path / "cache"), Registry(copy.uri), releases.append)
+        return Follower(DEFAULT_URI, Registry(copy.uri), tmp_path / "cache", files)
 
     store.point_at(1)
     database = Path(shutil.copy(store.uri.removeprefix("sqlite:///"), tmp_path))
-    copy, releases = shallow_copy(store), []
+    copy, files = shallow_copy(store), Assigned()
     copy.uri = f"sqlite:///{database}"
     (follower := start()).poll()
     if deleted == "model":
@@ -329,16 +342,16 @@ def test_a_deleted_model_is_not_served_even_in_a_later_outage(store, tmp_path, d
         copy.point_at(1 if deleted == "version" else 3)
         copy.client.delete_model_version(DEFAULT_NAME, "1")
     (follower := start() if restarted else follower).poll()
-    assert (follower.version, dict(follower.samples())["registry_up",]) == (0, 1)
+    assert (follower.version, gauge(follower, "registry_up")) == (0, 1)
     database.unlink()
     start().poll()
-    assert [release and release.version for release in releases] == [1, None][: 2 - restarted]
+    assert [file and file.version for file in files] == [1, None]
 
 
 def test_a_rebuilt_store_is_followed_though_its_version_number_is_the_same(store, tmp_path):
-    folder, releases = tmp_path / "store", []
+    folder, files = tmp_path / "store", Assigned()
     uri = f"sqlite:///{folder}/mlflow.db"
-    follower = Follower(Settings(cache_dir=tmp_path), Registry(uri), releases.append)
+    follower = Follower(DEFAULT_URI, Registry(uri), tmp_path, files)
     store.point_at(1)
     original = Path(store.uri.removeprefix("sqlite:///"))
     folder.mkdir()
@@ -351,7 +364,7 @@ def test_a_rebuilt_store_is_followed_though_its_version_number_is_the_same(store
         follower.poll()
         (folder / "mlflow.db").write_bytes(b"")
         follower.poll()
-    assert [(r.version, r.load().name) for r in releases] == [
+    assert [(r.version, r.load().name) for r in files] == [
         (1, model.name) for model in store.models.values()
     ]
 

@@ -22,16 +22,20 @@ def _security(description: str, *flags: str) -> Any:
 
 def serve(
     model: Annotated[
-        str | None,
-        typer.Option(metavar="URI", help="The model to follow. Default: the champion."),
+        list[str] | None,
+        typer.Option(
+            metavar="URI", help="A model to follow; repeat for more. Default: the champion."
+        ),
     ] = None,
     host: Annotated[str, typer.Option(help="The address for gRPC.")] = "127.0.0.1",
     port: Annotated[int, _port("The port for gRPC; 0 takes a free one.")] = 50051,
     metrics_host: Annotated[str, typer.Option(help="The address for metrics.")] = "127.0.0.1",
     metrics_port: Annotated[int, _port("The HTTP port for metrics and probes.")] = 9464,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes; one a core.")] = 1,
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, help="Processes; one a core (Linux).")
+    ] = 1,
     poll_seconds: Annotated[float, _running("How often to look for a new version.", 0.1)] = 5.0,
-    cache_dir: Annotated[Path, _running("Keeps the last good model.")] = Path(".poissa-cache"),
+    cache_dir: Annotated[Path, _running("Keeps the last good models.")] = Path(".poissa-cache"),
     drain_seconds: Annotated[float, _running("Time for calls to finish at exit.", 0)] = 20.0,
     max_streams: Annotated[int, _running("Open streams, per caller and worker.", 1)] = 64,
     max_queued_records: Annotated[
@@ -43,7 +47,8 @@ def serve(
         Path | None, _security("Require client certificates signed by this authority.")
     ] = None,
     callers: Annotated[
-        Path | None, _security("The tokens and certificates that may call, with scopes (TOML).")
+        Path | None,
+        _security("The tokens and certificates that may call, with scopes and models (TOML)."),
     ] = None,
     behind_mesh: Annotated[
         bool, _security("A service mesh encrypts and authenticates.", "--behind-mesh")

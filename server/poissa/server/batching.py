@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from poissa.model import Request
+from poissa.model.arrays import Array
 from poissa.reprs import brief_repr
 from poissa.server.records import Results, ResultWriter, read_observed_days, read_records
 from poissa.server.served import Served
@@ -116,7 +118,9 @@ def score(jobs: Sequence[Job]) -> list[int]:
     records = [record for job in jobs for record in job.records]
     answers = read_records(served.model, records)
     forecasts = served.model.forecast(answers, request)
-    served.monitor.watch(forecasts, read_observed_days(records))
+    served.monitor.watch(forecasts, days := read_observed_days(records))
+    if days is not None:
+        list(records_in_shadow(served, records, days))
     writer, row, refused = ResultWriter(forecasts), 0, []
     for job in jobs:
         refused.append(0)
@@ -125,3 +129,8 @@ def score(jobs: Sequence[Job]) -> list[int]:
             refused[-1] += row in answers.problems
             row += 1
     return refused
+
+
+def records_in_shadow(served: Served, records: Sequence[pb.Record], days: Array) -> Iterator[bool]:
+    read = partial(read_records, records=records)
+    return served.shadow.compare(served.model, served.version, read, days)

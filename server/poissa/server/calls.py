@@ -1,10 +1,13 @@
 """What every call goes through: authentication, limits, error mapping, counts and the audit log."""
 
 import asyncio
+import re
+import secrets
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias, TypeVar
+from itertools import count
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf import any_pb2
@@ -14,10 +17,11 @@ from grpc import StatusCode
 from grpc_status import rpc_status  # type: ignore[import-untyped]
 
 from poissa.errors import InputError
+from poissa.server.catalogue import Catalogue
 from poissa.server.logs import AuditLog, log_fault
 from poissa.server.metrics import Tally, duration
 from poissa.server.refusal import Refusal, over_limit, shutting_down
-from poissa.server.security import Scope, Security
+from poissa.server.security import Caller, Scope, Security
 from poissa.server.served import Served
 from poissa.server.settings import Settings
 
@@ -26,6 +30,18 @@ Wire = TypeVar("Wire", bound=Message)
 
 _MAX_DETAIL_BYTES = 1500  # it travels twice, escaped, in trailers that clients limit to 8 kB
 _BYTES_AS_ONE_RECORD = 4096
+_REQUEST_ID = "x-request-id"
+_SANE_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_NO_ONE = Caller("", "group", ())
+
+
+class NamesModel(Protocol):
+    """Any request."""
+
+    model: str
+    version: int
+
+    def ByteSize(self) -> int: ...
 
 
 class Allowance:
@@ -49,10 +65,12 @@ class Allowance:
 
 
 class Gate:
-    def __init__(self, settings: Settings, security: Security, tally: Tally) -> None:
-        self.security, self.tally = security, tally
+    def __init__(
+        self, settings: Settings, security: Security, catalogue: Catalogue, tally: Tally
+    ) -> None:
+        self.security, self.catalogue, self.tally = security, catalogue, tally
         self.audit = AuditLog(settings.audit_log)
-        self.served: Served | None = None
+        self.request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, count(1))
         self.draining: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.streams = Allowance(
@@ -66,11 +84,6 @@ class Gate:
             "too many of this caller's records are waiting; try again shortly",
         )
 
-    def model(self) -> Served:
-        if self.served is None:
-            raise Refusal(StatusCode.UNAVAILABLE, "NO_MODEL", "no model; see the server's log")
-        return self.served
-
     def guard(
         self, method: str, scope: Scope, answer: Callable[["Call", Any], Awaitable[bytes | None]]
     ) -> Callable[[Any, Context], Awaitable[bytes | None]]:
@@ -81,6 +94,7 @@ class Gate:
             self.open_calls.add(task := _task())
             task.add_done_callback(self.open_calls.discard)
             try:
+                context.set_trailing_metadata(call.trailers)
                 call.authorise()
                 if self.draining.done():
                     raise shutting_down()
@@ -93,10 +107,10 @@ class Gate:
                     code = call.why_ended()
                     context.set_code(code)
                 else:
-                    code = _refuse(context, method, error)
+                    code = _refuse(call, method, error)
                 return None
             finally:
-                self.tally.add([(("calls", method, code.name), 1)])
+                self.tally.add([(("calls", call.model_name, method, code.name), 1)])
                 call.log(code.name)
 
         return handler
@@ -107,39 +121,48 @@ class Call:
         self.gate, self.context = gate, context
         self.arrival = time.perf_counter()
         self._method, self._scope = method, scope
-        self._caller, self._records = "", 0
+        self._caller, self._records = _NO_ONE, 0
         self.groups_only = True
-        self._versions: list[int] = []
+        self.model_name = ""  # of the latest request
+        self._used: list[tuple[str, int]] = []
+        self._metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
+        given = self._metadata.get(_REQUEST_ID)
+        self._id = given if given and _SANE_ID.fullmatch(given) else next(gate.request_ids)
+        self.trailers = ((_REQUEST_ID, self._id),)
 
     def authorise(self) -> None:
         """Check the caller's rights. Streams repeat this, so removing a caller ends them too."""
-        caller = self.gate.security.identify(self.context)
-        self._caller, self.groups_only = caller.name, caller.scope != "individual"
+        self._caller = self.gate.security.identify(self.context, self._metadata)
+        self.groups_only = self._caller.scope != "individual"
         if self._scope == "individual" and self.groups_only:
             message = "this caller may ask for group forecasts only"
             raise Refusal(StatusCode.PERMISSION_DENIED, "GROUP_SCOPE_ONLY", message)
 
-    def model(self) -> Served:
-        served = self.gate.model()
-        if served.version not in self._versions:
-            self._versions.append(served.version)
+    async def model(self, request: NamesModel) -> Served:
+        """The version that a request asks for, if this caller may use its model."""
+        name = self.model_name = self._caller.choose_model(request.model)
+        catalogue, version = self.gate.catalogue, request.version
+        served = catalogue.find(name, version) or await catalogue.load(
+            name, version, self._caller.name, request.ByteSize()
+        )
+        if (name, served.version) not in self._used:
+            self._used.append((name, served.version))
         return served
 
     def join_queue(self, records: int, size: int) -> None:
         """Take room in the queue. A bulky request counts as more records, to bound memory."""
-        self.gate.queue.hold(self._caller, max(records, size // _BYTES_AS_ONE_RECORD, 1))
+        self.gate.queue.hold(self._caller.name, max(records, size // _BYTES_AS_ONE_RECORD, 1))
 
     def open_stream(self) -> None:
-        self.gate.streams.hold(self._caller, 1)
-        self.model()
+        self.gate.streams.hold(self._caller.name, 1)
         self.log("OPENED")
 
-    def count(self, records: int, refused: int, since: float) -> None:
+    def count(self, served: Served, records: int, refused: int, since: float) -> None:
         self._records += records
         samples = duration(self._method, time.perf_counter() - since)
         if records:
-            samples.append((("records", self._method, "answered"), records - refused))
-            samples.append((("records", self._method, "refused"), refused))
+            samples.append((("records", served.name, self._method, "answered"), records - refused))
+            samples.append((("records", served.name, self._method, "refused"), refused))
         self.gate.tally.add(samples)
 
     def why_ended(self) -> StatusCode:
@@ -151,10 +174,12 @@ class Call:
     def log(self, status: str) -> None:
         try:
             self.gate.audit.write(
-                caller=self._caller,
+                request_id=self._id,
+                caller=self._caller.name,
                 peer=self.context.peer(),
                 call=self._method,
-                model_versions=self._versions,
+                models=[name for name, _ in self._used],
+                model_versions=[version for _, version in self._used],
                 records=self._records,
                 status=status,
             )
@@ -169,7 +194,7 @@ def parse(kind: type[Wire], message: bytes) -> Wire:
         raise InputError(f"the request is not a valid {kind.__name__}") from None
 
 
-def _refuse(context: Context, method: str, error: Exception) -> StatusCode:
+def _refuse(call: Call, method: str, error: Exception) -> StatusCode:
     if isinstance(error, InputError):
         error = Refusal(StatusCode.INVALID_ARGUMENT, "BAD_REQUEST", str(error))
     elif not isinstance(error, Refusal):
@@ -179,7 +204,8 @@ def _refuse(context: Context, method: str, error: Exception) -> StatusCode:
     detail.Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain="poissa"))
     text = str(error).encode()[:_MAX_DETAIL_BYTES].decode(errors="ignore")
     status = status_pb2.Status(code=error.code.value[0], message=text, details=[detail])
-    context.set_trailing_metadata(rpc_status.to_status(status).trailing_metadata)
+    context = call.context
+    context.set_trailing_metadata(rpc_status.to_status(status).trailing_metadata + call.trailers)
     context.set_code(error.code)
     context.set_details(text)
     return error.code

@@ -12,11 +12,11 @@ from prometheus_client.metrics_core import Metric
 
 from poissa.server.logs import log_fault
 from poissa.server.metrics import Sample, families
-from poissa.server.ports import Host, cannot_listen
+from poissa.server.ports import REUSE_ADDRESS, Host, cannot_listen
 
 
 class Endpoint(ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
+    allow_reuse_address, daemon_threads = REUSE_ADDRESS, True
     request_queue_size = 128  # at the default of 5, a burst of connections would fail a probe
 
     def __init__(

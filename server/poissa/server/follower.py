@@ -1,152 +1,248 @@
-"""Follows a model URI: fetches and checks each new version, and remembers the last good one."""
+"""Follows one model URI: fetches and checks its versions, and tells the workers of them."""
 
-import hashlib
-import os
-from collections.abc import Callable
+import threading
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Protocol
 
 from poissa.errors import PoissaError
-from poissa.model import ModelFileError
-from poissa.registry import DEFAULT_URI, ModelVersion, NotRegisteredError, Registry, RegistryError
+from poissa.model import Model, ModelFileError
+from poissa.registry import (
+    CHALLENGER,
+    CHAMPION,
+    ModelVersion,
+    NotRegisteredError,
+    Registry,
+    RegistryError,
+)
 from poissa.registry.names import parse_uri
+from poissa.server.cache import Cache
+from poissa.server.control import Assign, Failure, Pinned
 from poissa.server.logs import log, log_fault
 from poissa.server.metrics import Sample, Tally
 from poissa.server.monitor import Monitor
-from poissa.server.release import Release
-from poissa.server.settings import Settings
+from poissa.server.version_file import VersionFile
+
+_PIN_TURN_SECONDS = 10.0
+_LOADING = threading.Lock()  # parsing takes many times a file's size, so one at a time
+
+
+class Workers(Protocol):
+    def assign(self, assign: Assign) -> None: ...
+
+    def other_versions(self, name: str) -> set[int]: ...
+
+    def forget(self, name: str, version: int) -> None: ...
 
 
 class Follower:
-    def __init__(
-        self, settings: Settings, registry: Registry, on_release: Callable[[Release | None], None]
-    ) -> None:
-        self._uri, self._registry, self._on_release = (
-            settings.model or DEFAULT_URI,
-            registry,
-            on_release,
-        )
-        parse_uri(self._uri)
-        source = hashlib.sha256(f"{registry.location} {self._uri}".encode()).hexdigest()
-        self._cache = settings.cache_dir.absolute() / f"{source[:16]}.json"
-        self._release: Release | None = None
-        self._confirmed: ModelVersion | None = None  # as fetched from the registry, not the cache
+    """`poll` belongs to one thread. Others may call the rest while it hangs on the registry."""
+
+    def __init__(self, uri: str, registry: Registry, cache_dir: Path, workers: Workers) -> None:
+        self.name, self._alias = parse_uri(uri)
+        self._uri, self._registry, self._workers = uri, registry, workers
+        self._cache = Cache(cache_dir, registry.location, uri)
+        self._changing, self._pinning = threading.RLock(), threading.Lock()
+        self._file: VersionFile | None = None
+        self._challenger: VersionFile | None = None
+        # What the registry called those two, if they came from it and not from the cache.
+        self._confirmed: ModelVersion | None = None
+        self._confirmed_challenger: ModelVersion | None = None
+        self._fetched: dict[int, ModelVersion] = {}  # likewise, of every download
         self._model_samples: list[Sample] = []
+        self._validation_loss: dict[int, float] = {}
         self._problem: str | None = None
-        self._registry_up = self._cache_failed = self._withdrawn = False
+        self._challenger_problem: str | None = None
+        self._registry_up = self._withdrawn = self._announced = False
         self._failures = 0
+        self.polled = threading.Event()
 
     @property
     def version(self) -> int:
-        return self._release.version if self._release else 0
+        return file.version if (file := self._file) else 0
 
     @property
     def is_stale(self) -> bool:
-        return self._problem is not None
+        return self._problem is not None or not self._registry_up
 
     def poll(self) -> None:
-        """Ask the registry for the version to serve, and switch to it. Never raises.
+        """Ask the registry what to serve, and switch to it. Never raises.
 
         On a failure the last good model keeps serving, unless the registry has dropped it.
         """
+        self._poll_current()
+        self.announce()
+        if self._file and self._registry_up:
+            self._poll_challenger()
+            for version in self._workers.other_versions(self.name):
+                if self._was_deleted(version):
+                    self._workers.forget(self.name, version)
+        self.polled.set()
+
+    def start_from_cache(self) -> None:
+        """Serve the cached version, unless the registry has already given or dropped one."""
+        with self._changing, suppress(OSError, PoissaError):
+            if not (self._file or self._withdrawn) and (cached := self._cache.read()):
+                self._serve(cached, "the cache")
+
+    def announce(self) -> None:
+        """Tell the workers to wait no longer for this model before they count as ready."""
+        with self._changing:
+            if not self._announced:
+                self._assign(None)
+
+    def fetch_pinned(self, version: int) -> Pinned:
+        """A version that a request asks for by number. Never raises."""
+        found: VersionFile | Failure = "unavailable"
+        if self._pinning.acquire(timeout=_PIN_TURN_SECONDS):
+            try:
+                wanted = self._registry.resolve(ModelVersion(self.name, version).uri)
+                self._load(file := self._download(wanted))
+                found = file
+            except NotRegisteredError:
+                found = "not registered"
+            except Exception as error:
+                log.error("cannot load %s version %d: %s", self.name, version, _cause(error))
+            finally:
+                self._pinning.release()
+        return Pinned(name=self.name, version=version, found=found)
+
+    def samples(self, with_outcomes: set[int]) -> list[Sample]:
+        """`with_outcomes` are the versions whose outcomes have been scored."""
+        name, challenger = self.name, self._challenger
+        return [
+            (("model_version", name), self.version),
+            (("challenger_version", name), challenger.version if challenger else 0),
+            (("registry_up", name), int(self._registry_up)),
+            (("model_load_failures", name), self._failures),
+            (("model_cache_error", name), int(self._cache.failed)),
+            *self._model_samples,
+            *(
+                (("validation_log_loss", name, str(version)), self._validation_loss[version])
+                for version in with_outcomes | {self.version}
+                if version in self._validation_loss
+            ),
+        ]
+
+    def _poll_current(self) -> None:
         try:
             self._follow()
         except NotRegisteredError as error:
             self._withdraw()
             self._note(str(error), registry_up=True)
-        except PoissaError as error:
-            self._fail(str(error), registry_up=not isinstance(error, RegistryError))
         except Exception as error:
-            log_fault("loading the model failed", error)
-            self._fail(f"unexpected {type(error).__name__}", registry_up=True)
+            self._note(_cause(error), registry_up=not isinstance(error, RegistryError))
+            last = self._file or self._cache.read()
+            if last and self._registry_up and self._was_deleted(last.version):
+                self._withdraw()
+            self.start_from_cache()
         else:
             if self._problem:
                 log.info("%s can be loaded again", self._uri)
             self._problem, self._registry_up = None, True
 
-    def samples(self) -> list[Sample]:
-        return [
-            (("model_version",), self.version),
-            (("registry_up",), int(self._registry_up)),
-            (("model_load_failures",), self._failures),
-            (("model_cache_error",), int(self._cache_failed)),
-            *self._model_samples,
-        ]
-
     def _follow(self) -> None:
-        wanted = self._registry.resolve(self._uri)
+        try:
+            wanted = self._registry.resolve(self._uri)
+        except NotRegisteredError:
+            if self._alias != CHALLENGER:
+                raise
+            # Promotion takes the alias from the challenger, which is then the champion.
+            wanted = self._resolve(CHAMPION)
         if wanted == self._confirmed:
             return
+        file = self._download(wanted)
+        with self._changing:
+            if file != self._file:
+                self._serve(file, "the registry")
+        self._confirmed = wanted
+        self._cache.write(file)
+
+    def _poll_challenger(self) -> None:
+        """A challenger only ever runs in shadow, so its failures leave the model healthy."""
+        try:
+            wanted = self._resolve(CHALLENGER)
+            if wanted.version == self.version:
+                self._set_challenger(None)
+            elif not self._challenger or wanted != self._confirmed_challenger:
+                self._load(file := self._download(wanted))
+                self._set_challenger(file)
+                self._confirmed_challenger = wanted
+            self._challenger_problem = None
+        except NotRegisteredError:
+            self._set_challenger(None)
+        except Exception as error:
+            if not isinstance(error, RegistryError):
+                self._set_challenger(None)
+            if (problem := _cause(error)) != self._challenger_problem:
+                log.error("cannot load the challenger of %s: %s", self.name, problem)
+            self._challenger_problem = problem
+
+    def _set_challenger(self, file: VersionFile | None) -> None:
+        if file != self._challenger:
+            self._challenger = file
+            self._workers.assign(Assign(name=self.name, role="challenger", file=file))
+
+    def _resolve(self, alias: str) -> ModelVersion:
+        return self._registry.resolve(f"models:/{self.name}@{alias}")
+
+    def _was_deleted(self, version: int) -> bool:
+        """Also if a restored store has given its number to another."""
+        try:
+            found = self._registry.resolve(ModelVersion(self.name, version).uri)
+        except RegistryError as error:
+            return isinstance(error, NotRegisteredError)
+        return found != self._fetched.get(version, found)
+
+    def _download(self, wanted: ModelVersion) -> VersionFile:
         with TemporaryDirectory() as folder:
             try:
                 self._registry.download(wanted, path := Path(folder, "model.json"))
             except NotRegisteredError:
                 raise ModelFileError(f"{wanted} was deleted while it was fetched") from None
             text = path.read_text(encoding="utf-8", errors="replace")
-        release = Release(name=wanted.name, version=wanted.version, model_file=text)
-        if release != self._release:
-            self._serve(release, "the registry")
-        self._confirmed = wanted
-        self._remember(release)
+        self._fetched[wanted.version] = wanted
+        return VersionFile(name=self.name, version=wanted.version, model_file=text)
 
-    def _serve(self, release: Release, source: str) -> None:
-        self._model_samples = Monitor(release.load(), release.version, Tally()).starting_samples()
-        self._release = release
-        self._on_release(release)
-        log.info("serving %s version %d, from %s", release.name, release.version, source)
+    def _load(self, file: VersionFile) -> Model:
+        with _LOADING:
+            model = file.load()
+        if model.validation:
+            self._validation_loss[file.version] = -model.validation.cv_mlpd
+        return model
 
-    def _fail(self, problem: str, registry_up: bool) -> None:
-        self._note(problem, registry_up)
-        with suppress(OSError, ValueError, PoissaError):  # no cache, or a damaged one
-            last = self._release or Release.model_validate_json(self._cache.read_bytes())
-            if registry_up and self._was_deleted(last):
-                self._withdraw()
-            elif not (self._release or self._withdrawn):
-                self._serve(last, "the cache")
+    def _serve(self, file: VersionFile, source: str) -> None:
+        monitor = Monitor(self._load(file), self.name, file.version, Tally())
+        self._model_samples = monitor.starting_samples()
+        self._assign(file)
+        log.info("serving %s version %d, from %s", self.name, file.version, source)
 
-    def _was_deleted(self, release: Release) -> bool:
-        try:
-            self._registry.resolve(ModelVersion(release.name, release.version).uri)
-        except RegistryError as error:
-            return isinstance(error, NotRegisteredError)
-        return False
+    def _assign(self, file: VersionFile | None) -> None:
+        self._file, self._announced = file, True
+        self._workers.assign(Assign(name=self.name, role="current", file=file))
 
     def _withdraw(self) -> None:
-        if self._release:
-            log.error("version %d is withdrawn, and no longer served", self.version)
-            self._release, self._model_samples = None, []
-            self._on_release(None)
-        self._withdrawn = True  # in case the cache cannot be emptied
-        self._forget()
+        with self._changing:
+            if self._file:
+                log.error("%s version %d is withdrawn, and not served", self.name, self.version)
+                self._model_samples = []
+                self._assign(None)
+                self._set_challenger(None)
+            self._withdrawn = True  # in case the cache cannot be emptied
+        self._cache.empty()  # or a later outage would bring the model back
 
     def _note(self, problem: str, registry_up: bool) -> None:
         self._failures += 1
-        # A store that comes back may have been rebuilt, with another model under the same number.
+        # A store that comes back may have been rebuilt, with other models under these numbers.
         self._confirmed = None
         if problem != self._problem:
             log.error("cannot load %s, and will keep trying: %s", self._uri, problem)
         self._problem, self._registry_up = problem, registry_up
 
-    def _forget(self) -> None:
-        """Empty the cache, so that a later outage cannot bring its model back."""
-        try:
-            self._cache.unlink(missing_ok=True)
-        except OSError as error:
-            if not self._cache_failed:
-                log.error("cannot remove %s: %s", self._cache, error.strerror)
-            self._cache_failed = True
 
-    def _remember(self, release: Release) -> None:
-        try:
-            self._cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=self._cache.parent) as folder:
-                with (draft := Path(folder, "draft")).open("wb") as file:
-                    file.write(release.model_dump_json().encode())
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self._cache)
-            self._cache_failed = False
-        except OSError as error:
-            self._cache_failed = True
-            log.error("cannot cache the model in %s: %s", self._cache.parent, error.strerror)
+def _cause(error: Exception) -> str:
+    if isinstance(error, PoissaError):
+        return str(error)
+    log_fault("loading a model failed", error)
+    return f"unexpected {type(error).__name__}"

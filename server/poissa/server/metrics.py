@@ -3,11 +3,12 @@
 import threading
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
+import psutil
 from prometheus_client.metrics_core import Metric
 
 Key: TypeAlias = tuple[str, ...]  # a metric's name, then its label values
@@ -23,15 +24,24 @@ class Definition:
     help: str
     labels: tuple[str, ...] = ()
     buckets: tuple[float, ...] = ()
+    current_only: bool = False  # forgotten when its version stops being the current one
 
 
 def _of_model(kind: Literal["counter", "gauge"], help: str, *labels: str) -> Definition:
-    return Definition(kind, help, ("version", *labels))
+    return Definition(kind, help, ("model", *labels))
+
+
+def _of_traffic(kind: Literal["counter", "gauge"], help: str, *labels: str) -> Definition:
+    return Definition(kind, help, ("model", "version", *labels), current_only=True)
+
+
+def _of_outcomes(kind: Literal["counter", "gauge"], help: str, *labels: str) -> Definition:
+    return Definition(kind, help, ("model", "version", *labels))
 
 
 DEFINITIONS = {
-    "calls": Definition("counter", "Finished calls.", ("method", "code")),
-    "records": Definition("counter", "Records answered or refused.", ("method", "outcome")),
+    "calls": _of_model("counter", "Finished calls.", "method", "code"),
+    "records": _of_model("counter", "Records answered or refused.", "method", "outcome"),
     "request_duration_seconds": Definition(
         "histogram", "From a request's arrival to its reply.", ("method",), _SECONDS
     ),
@@ -42,31 +52,42 @@ DEFINITIONS = {
     "resident_memory_bytes": Definition("gauge", "Memory of the supervisor and its workers."),
     "cpu_seconds": Definition("counter", "CPU time of the supervisor and its workers."),
     "security_file_errors": Definition("gauge", "Workers that found a broken TLS or callers file."),
+    "certificate_expiry_timestamp_seconds": Definition("gauge", "When the TLS certificate ends."),
     "audit_failures": Definition("counter", "Audit entries that could not be written."),
-    "model_version": Definition("gauge", "The version being served; 0 before there is one."),
-    "model_stale": Definition("gauge", "1 while the served version may not be the wanted one."),
-    "registry_up": Definition("gauge", "1 if the registry answered the latest poll."),
-    "model_cache_error": Definition("gauge", "1 if the served version could not be cached."),
-    "model_load_failures": Definition("counter", "Polls that could not get or load the model."),
+    "model_version": _of_model("gauge", "The version being served; 0 before there is one."),
+    "challenger_version": _of_model("gauge", "The version scored in shadow; 0 if there is none."),
+    "model_stale": _of_model("gauge", "1 while the served version may not be the wanted one."),
+    "registry_up": _of_model("gauge", "1 if the registry answered the latest poll."),
+    "model_cache_error": _of_model("gauge", "1 if the served version could not be cached."),
+    "model_load_failures": _of_model("counter", "Polls that could not get or load the model."),
     # The rest advance only in blocks of records; see monitor.py.
-    "monitored_records": _of_model("counter", "Answered records in the drift metrics."),
-    "answers": _of_model("counter", "Answers by training bin.", "question", "bin"),
-    "answers_training_share": _of_model("gauge", "Their share in training.", "question", "bin"),
-    "answers_missing": _of_model("counter", "Unanswered questions.", "question"),
-    "answers_missing_training_share": _of_model("gauge", "Their share in training.", "question"),
-    "checked_records": _of_model("counter", "Records, answered or not, checked for range."),
-    "answers_out_of_range": _of_model("counter", "Clamped or unusable answers.", "question"),
-    "forecasts": _of_model("counter", "Forecasts by training bin.", "bin"),
-    "forecasts_training_share": _of_model("gauge", "Their share in training.", "bin"),
+    "monitored_records": _of_traffic("counter", "Answered records in the drift metrics."),
+    "answers": _of_traffic("counter", "Answers by training bin.", "question", "bin"),
+    "answers_training_share": _of_traffic("gauge", "Their share in training.", "question", "bin"),
+    "answers_missing": _of_traffic("counter", "Unanswered questions.", "question"),
+    "answers_missing_training_share": _of_traffic("gauge", "Their share in training.", "question"),
+    "checked_records": _of_traffic("counter", "Records, answered or not, checked for range."),
+    "answers_out_of_range": _of_traffic("counter", "Clamped or unusable answers.", "question"),
+    "forecasts": _of_traffic("counter", "Forecasts by training bin.", "bin"),
+    "forecasts_training_share": _of_traffic("gauge", "Their share in training.", "bin"),
     "forecast_mean": Definition(
-        "histogram", "Forecast mean days.", ("version",), MEAN_DAYS_BUCKETS
+        "histogram",
+        "Forecast mean days.",
+        ("model", "version"),
+        MEAN_DAYS_BUCKETS,
+        current_only=True,
     ),
-    "observed_records": _of_model("counter", "Records that came with their observed days."),
-    "observed_log_loss": _of_model("counter", "Minus the log probability of those days."),
-    "validation_log_loss": _of_model("gauge", "The same, per record, in cross-validation."),
-    "observed_outcome": _of_model("counter", "What happened to those records.", "outcome"),
-    "expected_outcome": _of_model("counter", "What was forecast for them.", "outcome"),
-    "observed_pit": _of_model("counter", "Where the days fell in their forecasts.", "decile"),
+    "observed_records": _of_outcomes("counter", "Records that came with their observed days."),
+    "observed_log_loss": _of_outcomes("counter", "Minus the log probability of those days."),
+    "validation_log_loss": _of_outcomes("gauge", "The same, per record, in cross-validation."),
+    "observed_outcome": _of_outcomes("counter", "What happened to those records.", "outcome"),
+    "expected_outcome": _of_outcomes("counter", "What was forecast for them.", "outcome"),
+    "observed_pit": _of_outcomes("counter", "Where the days fell in their forecasts.", "decile"),
+    "shadow_records": _of_outcomes(
+        "counter", "Those that the challenger scored too.", "challenger"
+    ),
+    "shadow_log_score_gain": _of_outcomes("gauge", "The sum of its gains on them.", "challenger"),
+    "shadow_squared_gain": _of_outcomes("counter", "The sum of their squares.", "challenger"),
 }
 
 
@@ -87,13 +108,18 @@ class Tally:
             counts, self._counts = self._counts, defaultdict(float)
         return list(counts.items())
 
-    def snapshot(self, version: int) -> list[Sample]:
-        """All counts, after forgetting other model versions', which bounds the label sets."""
+    def snapshot(self, current: Mapping[str, int]) -> list[Sample]:
+        """All counts, after forgetting the drift of any but each model's `current` version."""
         with self._lock:
             for key in list(self._counts):
-                if "version" in DEFINITIONS[key[0]].labels and key[1] != str(version):
+                if DEFINITIONS[key[0]].current_only and int(key[2]) != current.get(key[1]):
                     del self._counts[key]
             return list(self._counts.items())
+
+
+def memory_gauge() -> Sample:
+    """Of this process."""
+    return ("resident_memory_bytes",), psutil.Process().memory_info().rss
 
 
 def duration(method: str, seconds: float) -> list[Sample]:

@@ -1,7 +1,7 @@
 """Drift and calibration counts, released only for whole blocks of records.
 
 Two scrapes then never differ by one person. Each worker holds back its own remainder for each
-model version, and drops it when the version changes.
+model version, and drops it when the version is unloaded.
 """
 
 import threading
@@ -22,100 +22,105 @@ _DECILES = np.linspace(0, 1, 11)
 
 
 class Monitor:
-    def __init__(self, model: Model, version: int, tally: Tally) -> None:
-        self._model, self._version, self._tally = model, str(version), tally
+    def __init__(self, model: Model, name: str, version: int, tally: Tally) -> None:
+        self._model, self._labels, self._tally = model, (name, str(version)), tally
         self._has_days = not model.questionnaire.response.any_only
-        self._answered, self._observed, self._seen = _Blocks(), _Blocks(), _Blocks()
+        self._answered, self._observed, self._seen = Blocks(), Blocks(), Blocks()
 
     def watch(self, forecasts: Forecasts, observed_days: Array | None = None) -> None:
-        """`observed_days` has an entry for each record, NaN where it is not known."""
+        """`observed_days` has an entry for each record, NaN where it is not known.
+
+        A record with an outcome was counted for drift when it was first forecast.
+        """
         answers = forecasts.answers
-        accepted = answers.accepted if answers.problems else slice(None)
-        # Refused records count too, or a feed with a new coding would never show here.
-        if block := self._seen.add(answers.flags):
-            self._tally.add(list(self._range_samples(*block)))
-        if block := self._answered.add(answers.codes[accepted], forecasts.level[accepted]):
-            self._tally.add(list(self._drift_samples(*block)))
+        new: Array | slice = slice(None)
+        answered = answers.accepted if answers.problems else new
         if observed_days is not None:
-            known = np.flatnonzero(answers.accepted & ~np.isnan(observed_days))
+            new = np.isnan(observed_days)
+            answered = answers.accepted & new
+            known = np.flatnonzero(answers.accepted & ~new)
             for part in blocks(len(known), 1024):
                 rows = known[part]
-                if block := self._observed.add(self._scores(answers, rows, observed_days[rows])):
+                scores = outcome_scores(self._model, answers.take(rows), observed_days[rows])
+                if block := self._observed.add(scores):
                     self._tally.add(list(self._calibration_samples(*block)))
+        # Refused records count too, or a feed with a new coding would never show here.
+        if block := self._seen.add(answers.flags[new]):
+            self._tally.add(list(self._range_samples(*block)))
+        if block := self._answered.add(answers.codes[answered], forecasts.level[answered]):
+            self._tally.add(list(self._drift_samples(*block)))
 
     def starting_samples(self) -> list[Sample]:
         """Training figures, and each counter at zero so that its first block shows as a rise."""
-        model, version = self._model, self._version
+        model, labels = self._model, self._labels
         nothing = np.zeros((0, len(model.questionnaire.questions)))
         samples = [
             *self._range_samples(nothing),
             *self._drift_samples(nothing, np.zeros(0)),
             *self._calibration_samples(np.zeros((0, 5 + 10))),
         ]
-        if model.validation:
-            samples.append((("validation_log_loss", version), -model.validation.cv_mlpd))
         if model.drift:
             for name, bins in zip(model.questionnaire.names, model.drift.questions, strict=True):
-                samples += _by_bin(("answers_training_share", version, name), bins.shares)
+                samples += _by_bin(("answers_training_share", *labels, name), bins.shares)
                 samples.append(
-                    (("answers_missing_training_share", version, name), bins.missing_share)
+                    (("answers_missing_training_share", *labels, name), bins.missing_share)
                 )
-            samples += _by_bin(("forecasts_training_share", version), model.drift.forecast.shares)
+            samples += _by_bin(("forecasts_training_share", *labels), model.drift.forecast.shares)
         return samples
 
     def _range_samples(self, flags: Array) -> Iterator[Sample]:
-        yield ("checked_records", self._version), len(flags)
+        yield ("checked_records", *self._labels), len(flags)
         counts = np.count_nonzero(flags >= Flag.CLAMPED, axis=0).tolist()
         for name, count in zip(self._model.questionnaire.names, counts, strict=True):
-            yield ("answers_out_of_range", self._version, name), count
+            yield ("answers_out_of_range", *self._labels, name), count
 
     def _drift_samples(self, codes: Array, levels: Array) -> Iterator[Sample]:
-        model, version = self._model, self._version
+        model, labels = self._model, self._labels
         names = model.questionnaire.names
-        yield ("monitored_records", version), len(codes)
+        yield ("monitored_records", *labels), len(codes)
         for name, count in zip(names, np.isnan(codes).sum(axis=0).tolist(), strict=True):
-            yield ("answers_missing", version, name), count
+            yield ("answers_missing", *labels, name), count
         if model.drift:
             for name, bins, column in zip(names, model.drift.questions, codes.T, strict=True):
-                yield from _counted(("answers", version, name), bins, column)
-            yield from _counted(("forecasts", version), model.drift.forecast, levels)
+                yield from _counted(("answers", *labels, name), bins, column)
+            yield from _counted(("forecasts", *labels), model.drift.forecast, levels)
         if self._has_days:
-            key = ("forecast_mean", version)
+            key = ("forecast_mean", *labels)
             yield from _by_bin(key, np.bincount(np.searchsorted(MEAN_DAYS_BUCKETS, levels)))
             yield (*key, "sum"), float(levels.sum())
 
-    def _scores(self, answers: Answers, rows: Array, days: Array) -> Array:
-        """(n, 15) log loss; observed and expected any, then days; the share in each PIT decile."""
-        model = self._model
-        forecasts = model.forecast(answers.take(rows), Request((), (), pmf=True))
-        pmf = forecasts.pmf
-        assert pmf is not None
-        # Days past a record's exposure count as that many: one such slip would set off the alert.
-        last_possible = pmf.shape[1] - 1 - (pmf[:, ::-1] > 0).argmax(axis=1)
-        days = np.minimum(days, last_possible).astype(np.intp)
-        log_mass = log_score(pmf, days)
-        mass = np.exp(log_mass)
-        below = np.minimum(pmf.sum(axis=1, where=np.arange(pmf.shape[1]) < days[:, None]), 1 - mass)
-        # The non-randomised PIT of Czado, Gneiting and Held (2009): uniform when calibrated.
-        pit = np.diff(np.clip((_DECILES - below[:, None]) / mass[:, None], 0, 1))
-        expected_days = pmf @ np.arange(pmf.shape[1])
-        loss = np.maximum(-log_mass, 0)
-        return np.column_stack([loss, days > 0, forecasts.p_any, days, expected_days, pit])
-
     def _calibration_samples(self, scores: Array) -> Iterator[Sample]:
-        version = self._version
+        labels = self._labels
         loss, had_any, p_any, days, expected_days, *pit = scores.sum(axis=0).tolist()
-        yield ("observed_records", version), len(scores)
-        yield ("observed_log_loss", version), loss
-        yield ("observed_outcome", version, "any"), had_any
-        yield ("expected_outcome", version, "any"), p_any
+        yield ("observed_records", *labels), len(scores)
+        yield ("observed_log_loss", *labels), loss
+        yield ("observed_outcome", *labels, "any"), had_any
+        yield ("expected_outcome", *labels, "any"), p_any
         if self._has_days:
-            yield ("observed_outcome", version, "days"), days
-            yield ("expected_outcome", version, "days"), expected_days
-        yield from _by_bin(("observed_pit", version), np.array(pit))
+            yield ("observed_outcome", *labels, "days"), days
+            yield ("expected_outcome", *labels, "days"), expected_days
+        yield from _by_bin(("observed_pit", *labels), np.array(pit))
 
 
-class _Blocks:
+def outcome_scores(model: Model, answers: Answers, days: Array) -> Array:
+    """(n, 15) log loss; observed and expected any, then days; the share in each PIT decile."""
+    forecasts = model.forecast(answers, Request((), (), pmf=True))
+    pmf = forecasts.pmf
+    assert pmf is not None
+    # Days past a record's exposure count as that many: one such slip would set off the alert.
+    last_possible = pmf.shape[1] - 1 - (pmf[:, ::-1] > 0).argmax(axis=1)
+    days = np.minimum(days, last_possible).astype(np.intp)
+    log_mass = log_score(pmf, days)
+    mass = np.exp(log_mass)
+    below = np.minimum(pmf.sum(axis=1, where=np.arange(pmf.shape[1]) < days[:, None]), 1 - mass)
+    # The non-randomised PIT of Czado, Gneiting and Held (2009): uniform when calibrated.
+    pit = np.diff(np.clip((_DECILES - below[:, None]) / mass[:, None], 0, 1))
+    expected_days = pmf @ np.arange(pmf.shape[1])
+    loss = np.maximum(-log_mass, 0)
+    return np.column_stack([loss, days > 0, forecasts.p_any, days, expected_days, pit])
+
+
+class Blocks:
     """Buffers records' figures and releases them in whole blocks, so that none shows alone."""
 
     def __init__(self) -> None:

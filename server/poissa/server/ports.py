@@ -1,10 +1,17 @@
 """Resolving the host, and holding the port that the workers share."""
 
 import ipaddress
+import os
 import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from poissa.errors import InputError
+
+# Elsewhere SO_REUSEADDR lets a second program take over a port that is in use.
+REUSE_ADDRESS = os.name == "posix"
 
 
 @dataclass(frozen=True)
@@ -31,25 +38,34 @@ def resolve(name: str) -> Host:
     return Host(family, str(address[0]))
 
 
-def reserve(host: Host, port: int) -> socket.socket:
-    """A bound socket that never listens, and makes a second server's start fail.
+def can_share_port() -> bool:
+    """Only Linux deals a port's connections out among the processes that listen on it."""
+    return sys.platform == "linux" and hasattr(socket, "SO_REUSEPORT")
 
-    Workers share the port by SO_REUSEPORT, which would let another server join them unnoticed.
-    So each server first binds without that option, which fails beside any earlier holder.
+
+@contextmanager
+def reserved(host: Host, port: int, workers: int) -> Iterator[int]:
+    """A port that was free. Where workers can share it, it is held against a second server.
+
+    SO_REUSEPORT would let another server join the workers unnoticed. So each server first binds
+    without that option, which fails beside any earlier holder.
     """
-    holder = socket.socket(host.family)
-    try:
-        with socket.socket(host.family) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((host.ip, port))
-            probe.listen()
-            port = probe.getsockname()[1]
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        holder.bind((host.ip, port))
-    except OSError as error:
-        holder.close()
-        raise cannot_listen(host, port, "--port", error) from None
-    return holder
+    if workers > 1 and not can_share_port():
+        raise InputError("--workers above 1 needs Linux, where processes can share a port")
+    with ExitStack() as held:
+        try:
+            with socket.socket(host.family) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, REUSE_ADDRESS)
+                probe.bind((host.ip, port))
+                probe.listen()
+                port = probe.getsockname()[1]
+            if can_share_port():
+                holder = held.enter_context(socket.socket(host.family))  # it never listens
+                holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+                holder.bind((host.ip, port))
+        except OSError as error:
+            raise cannot_listen(host, port, "--port", error) from None
+        yield port
 
 
 def cannot_listen(host: Host, port: int, flag: str, error: OSError) -> InputError:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from poissa.model import Model
 from poissa.server.monitor import Monitor
+from poissa.server.shadow import Shadow
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +14,7 @@ class Served:
     version: int
     model: Model
     monitor: Monitor
+    shadow: Shadow  # one for all versions of the model
 
     @cached_property
     def name_bytes(self) -> int:

@@ -1,24 +1,32 @@
 """The calls of poissa.v1.AbsenceService: each converts, delegates and converts back."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import grpc
+import numpy as np
 
 from poissa.errors import PoissaError
-from poissa.model import Request
+from poissa.model import Model, Request
+from poissa.model.answers import Answers
 from poissa.model.arrays import blocks
-from poissa.server.batching import BATCH_RECORDS, Batcher, Job, score
+from poissa.server.batching import BATCH_RECORDS, Batcher, Job, records_in_shadow, score
 from poissa.server.calls import Call, Gate, parse
 from poissa.server.describe import describe
 from poissa.server.groups import forecast_group
 from poissa.server.inbox import Inbox
-from poissa.server.records import EFFECTS_NOTE, MAX_RECORDS, check_reply_size, read_options
+from poissa.server.records import (
+    EFFECTS_NOTE,
+    MAX_RECORDS,
+    check_reply_size,
+    read_observed_days,
+    read_options,
+)
 from poissa.server.security import Scope
 from poissa.server.served import Served
-from poissa.server.tables import forecast_slices, match_columns
+from poissa.server.tables import forecast_slices, match_columns, read_arrow, read_rows
 from poissa.v1 import absence_pb2 as pb
 
 T = TypeVar("T")
@@ -59,7 +67,8 @@ class Service:
         self._bulk.shutdown()
 
     async def _predict(self, call: Call, message: bytes) -> bytes:
-        pending = _Pending(call.model(), message, call.arrival)
+        parsed = parse(pb.PredictRequest, message)
+        pending = _Pending(await call.model(parsed), parsed, call.arrival)
         alone = not self._gate.queue.total and self._batcher.is_idle()
         self._lone_calls = self._lone_calls + 1 if alone else 0
         call.join_queue(len(pending.records), len(message))
@@ -77,13 +86,15 @@ class Service:
                 size = 0
                 for message, arrival in messages:
                     try:
-                        turn.append(_Pending(call.model(), message, arrival))
+                        parsed = parse(pb.PredictRequest, message)
+                        turn.append(_Pending(await call.model(parsed), parsed, arrival))
                     except PoissaError:
                         # The requests before a bad one still get their replies.
                         await self._reply(call, turn)
                         raise
                     size += len(turn[-1].records)
-                    if size >= BATCH_RECORDS:
+                    # A turn must not gather versions, which it would keep in memory.
+                    if size >= BATCH_RECORDS or turn[-1].served is not turn[0].served:
                         await self._reply(call, turn)
                         turn, size = [], 0
                 await self._reply(call, turn)
@@ -111,43 +122,58 @@ class Service:
                         done.exception()  # marks it as seen, or asyncio would log its text
 
     async def _predict_table(self, call: Call, _: object) -> None:
-        served, request = call.model(), None
+        choice, request = None, None
         with Inbox(call) as inbox:
             async for messages in inbox:
                 for message, arrival in messages:
-                    self._gate.model()  # a table outlasts a swap, but not a withdrawal
                     batch = parse(pb.PredictTableRequest, message)
+                    # A table keeps to its first version through a swap, but not a deletion.
+                    batch.model, batch.version = choice or (batch.model, batch.version)
+                    served = await call.model(batch)
+                    choice = served.name, served.version
                     request = request or read_options(batch.options)
                     reply = pb.PredictTableResponse(
-                        model_version=served.version, effects_note=_note(request)
+                        model_name=served.name,
+                        model_version=served.version,
+                        effects_note=_note(request),
                     )
                     slices = forecast_slices(served, batch, request)
                     while done := await self._in_bulk(next, slices, None):
                         rows, refused, chunks = done
                         for reply.arrow_ipc in chunks:
                             await call.context.write(reply.SerializeToString())
-                        call.count(rows, refused, arrival)
+                        call.count(served, rows, refused, arrival)
+                    if batch.observed_days:
+                        await self._in_steps(_table_in_shadow(served, batch))
 
     async def _forecast_group(self, call: Call, message: bytes) -> bytes:
-        request, served = parse(pb.ForecastGroupRequest, message), call.model()
+        served = await call.model(request := parse(pb.ForecastGroupRequest, message))
         call.join_queue(_GROUP_WEIGHT + len(request.records), len(message))
         steps = forecast_group(served, request, call.groups_only)
         reply: pb.ForecastGroupResponse | None = None
         while reply is None:
             reply = await self._in_bulk(next, steps)
-        call.count(reply.members + reply.refused_members, reply.refused_members, call.arrival)
+        if (days := read_observed_days(request.records)) is not None:
+            await self._in_steps(records_in_shadow(served, request.records, days))
+        reply.model_name = served.name
+        call.count(
+            served, reply.members + reply.refused_members, reply.refused_members, call.arrival
+        )
         return reply.SerializeToString()
 
     async def _get_model(self, call: Call, message: bytes) -> bytes:
-        parse(pb.GetModelRequest, message)
-        return describe(call.model()).SerializeToString()
+        return describe(await call.model(parse(pb.GetModelRequest, message))).SerializeToString()
 
     async def _match_columns(self, call: Call, message: bytes) -> bytes:
-        request, served = parse(pb.MatchColumnsRequest, message), call.model()
+        served = await call.model(request := parse(pb.MatchColumnsRequest, message))
         call.join_queue(0, len(message))
         reply = await self._in_bulk(match_columns, served.model, request.names)
-        reply.model_version = served.version
+        reply.model_name, reply.model_version = served.name, served.version
         return reply.SerializeToString()
+
+    async def _in_steps(self, steps: Iterator[bool]) -> None:
+        while await self._in_bulk(next, steps, False):
+            pass
 
     async def _in_bulk(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._bulk, work, *arguments)
@@ -156,19 +182,26 @@ class Service:
 class _Pending:
     """A request of records and its reply. Predict's and PredictStream's messages are alike."""
 
-    def __init__(self, served: Served, message: bytes, arrival: float) -> None:
-        parsed = parse(pb.PredictRequest, message)
+    def __init__(self, served: Served, parsed: pb.PredictRequest, arrival: float) -> None:
         self.served, self.records = served, parsed.records[: MAX_RECORDS + 1]
         self.request = read_options(parsed.options)
         check_reply_size(served, self.records, self.request)
         self.reply = pb.PredictResponse(
-            model_version=served.version, effects_note=_note(self.request)
+            model_name=served.name, model_version=served.version, effects_note=_note(self.request)
         )
         self.refused, self._arrival = 0, arrival
 
     def finish(self, call: Call) -> bytes:
-        call.count(len(self.records), self.refused, self._arrival)
+        call.count(self.served, len(self.records), self.refused, self._arrival)
         return self.reply.SerializeToString()
+
+
+def _table_in_shadow(served: Served, batch: pb.PredictTableRequest) -> Iterator[bool]:
+    def read(model: Model) -> Answers:
+        return read_rows(model, read_arrow(batch.arrow_ipc), batch.histories)
+
+    days = np.floor(np.array(batch.observed_days) + 0.5)
+    yield from served.shadow.compare(served.model, served.version, read, days)
 
 
 def _note(request: Request) -> str:

@@ -1,10 +1,12 @@
 """What an operator chooses, and the combinations that are refused."""
 
+from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from poissa.errors import InputError
+from poissa.registry.names import DEFAULT_URI, parse_uri
 
 
 class Settings(BaseModel):
@@ -12,7 +14,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: str | None = None  # None: the registry's default URI
+    model: tuple[str, ...] = (DEFAULT_URI,)  # one URI may be given as it is
     host: str = "127.0.0.1"
     port: int = 50051  # 0: any free port
     metrics_host: str = "127.0.0.1"
@@ -30,7 +32,27 @@ class Settings(BaseModel):
     behind_mesh: bool = False
     audit_log: Path | None = None  # None: standard error
 
+    @field_validator("model", mode="before")
+    @classmethod
+    def _as_several(cls, given: object) -> object:
+        return (given,) if given and isinstance(given, str) else given or (DEFAULT_URI,)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the registered models."""
+        return tuple(parse_uri(uri)[0] for uri in self.model)
+
     def check(self, loopback: bool) -> None:
+        for name in self.names:
+            if self.names.count(name) > 1:
+                raise InputError(
+                    f"--model names {name} twice. Give it once: "
+                    "a request can pin any other version, and the challenger is scored in shadow"
+                )
+        if self.behind_mesh and len(self.names) > 1 and not self.callers:
+            raise InputError(
+                "several models need --callers, since a mesh cannot keep a caller to its own"
+            )
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InputError("--tls-cert and --tls-key go together; give both")
         if self.client_ca and not self.tls_cert:

@@ -1,6 +1,7 @@
 """One gRPC server on one event loop."""
 
 import asyncio
+from collections.abc import Callable
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc  # type: ignore[import-untyped]
@@ -9,10 +10,10 @@ from grpc_reflection.v1alpha import reflection  # type: ignore[import-untyped]
 from poissa.client.arrow import MAX_MESSAGE_BYTES
 from poissa.model import Model
 from poissa.server.calls import Gate
+from poissa.server.catalogue import Catalogue
 from poissa.server.metrics import Sample, Tally
-from poissa.server.monitor import Monitor
+from poissa.server.ports import can_share_port
 from poissa.server.security import Security
-from poissa.server.served import Served
 from poissa.server.service import SERVICE, Service
 from poissa.server.settings import Settings
 
@@ -22,7 +23,7 @@ _OPTIONS = [
     # Calls that come faster than Python can even refuse them are cancelled by gRPC itself.
     ("grpc.server.max_pending_requests", 1024),
     ("grpc.server.max_pending_requests_hard_limit", 1024),
-    ("grpc.so_reuseport", 1),
+    ("grpc.so_reuseport", int(can_share_port())),
     # Pings find dead peers, whose streams would otherwise count against their limit for good.
     ("grpc.keepalive_time_ms", 60_000),
     ("grpc.keepalive_permit_without_calls", 1),
@@ -33,13 +34,14 @@ _Status = health_pb2.HealthCheckResponse
 
 
 class Worker:
-    """One process's gRPC server and model. Make and use it inside a running event loop."""
+    """One process's gRPC server and models. Make and use it inside a running event loop."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, ask_for: Callable[[str, int], None]) -> None:
         self._settings = settings
         self.tally = Tally()
         self.security = Security(settings)
-        self._gate = Gate(settings, self.security, self.tally)
+        self.catalogue = Catalogue(settings.names, self.tally, ask_for)
+        self._gate = Gate(settings, self.security, self.catalogue, self.tally)
         self._service = Service(self._gate)
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(options=_OPTIONS)
@@ -48,10 +50,6 @@ class Worker:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._server)
-
-    @property
-    def version(self) -> int:
-        return self._gate.served.version if self._gate.served else 0
 
     async def listen(self, address: str) -> int:
         """Start answering, and return the port."""
@@ -65,11 +63,15 @@ class Worker:
 
     async def swap(self, name: str, version: int, model: Model) -> None:
         """Requests already under way finish with the model that they began with."""
-        self._gate.served = Served(name, version, model, Monitor(model, version, self.tally))
-        await self._set_health()
+        self.catalogue.set_current(name, version, model)
+        await self.stop_waiting_for(name)
 
-    async def withdraw(self) -> None:
-        self._gate.served = None
+    async def withdraw(self, name: str) -> None:
+        self.catalogue.withdraw(name)
+        await self.stop_waiting_for(name)
+
+    async def stop_waiting_for(self, name: str) -> None:
+        self.catalogue.stop_waiting_for(name)
         await self._set_health()
 
     def gauges(self) -> list[Sample]:
@@ -83,6 +85,7 @@ class Worker:
         """Take nothing new, answer all that was taken, and stop."""
         await self._health.enter_graceful_shutdown()
         self._gate.draining.set_result(None)
+        self.catalogue.close()
         seconds = self._settings.drain_seconds
         # gRPC closes a connection once its calls have ended and its last ping is answered. If the
         # ping comes first, a client that is still sending can be reset with replies unread.
@@ -101,5 +104,6 @@ class Worker:
             await asyncio.wait(self._gate.open_calls, timeout=seconds)
 
     async def _set_health(self) -> None:
+        status = _Status.SERVING if self.catalogue.is_ready else _Status.NOT_SERVING
         for name in ("", SERVICE):
-            await self._health.set(name, _Status.SERVING if self.version else _Status.NOT_SERVING)
+            await self._health.set(name, status)

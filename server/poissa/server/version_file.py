@@ -3,15 +3,18 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from poissa.model import Model, load_model
 
 
-class Release(BaseModel):
+class VersionFile(BaseModel):
+    """Its fields are the format of the cache."""
+
     name: str
     version: int
-    model_file: str  # the text itself, so that no worker depends on a file staying in place
+    # The text itself, so that no worker depends on a file staying in place.
+    model_file: str = Field(repr=False)
 
     def load(self) -> Model:
         """Parse and check the model; ModelFileError if it cannot forecast."""
