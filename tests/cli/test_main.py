@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import signal
@@ -79,6 +80,14 @@ def test_text_is_never_markup_or_escape_codes(capsys):
     out, err = capsys.readouterr()
     shown = r"[red]:smile:[/x]\x1b]0;title\x07"
     assert (out.count(shown), err) == (3, shown + "\n")
+
+
+def test_a_redirected_stream_is_utf8_whatever_its_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(file := io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(versions.Registry, "rollback", lambda *_, **__: console.results.print("≥"))
+    monkeypatch.setattr(versions, "_report", id)
+    assert run("rollback") == 0
+    assert file.getvalue().decode() == "≥\n"
 
 
 def test_json_is_strict(capsys):

@@ -4,8 +4,12 @@ from pathlib import Path
 import pytest
 
 from poissa.cli.main import main
-from poissa.registry import Registry
+from poissa.registry import Registry, UnavailableError
 from poissa.training.simulate import simulate_cohort
+
+
+def outage(*_, **__):
+    raise UnavailableError("the server does not answer")
 
 
 def test_a_new_year_and_a_new_employer(model, cohort, tmp_path, monkeypatch, capsys):
@@ -34,6 +38,11 @@ def test_a_new_year_and_a_new_employer(model, cohort, tmp_path, monkeypatch, cap
     assert "S0000" not in Path(result["report"]).read_text()
 
     assert "already learned" in run(cohort, code=1).err
-    printed = run(simulate_cohort(60, seed=3), "--name", "harbour")
+    harbour = simulate_cohort(60, seed=3), "--name", "harbour"
+    with monkeypatch.context() as patch:
+        patch.setattr(Registry, "register", outage)
+        assert "The result is kept" in run(*harbour, code=1).err
+    monkeypatch.setattr("poissa.training.update", None)
+    printed = run(*harbour)
     assert "Registered harbour version 1 as champion" in printed.out
     assert Registry().load("models:/harbour@champion")[0].parent.uri == "models:/sickness-absence/2"

@@ -1,11 +1,17 @@
+import ast
 import json
 import shutil
+import subprocess
+import sys
+import sysconfig
 import traceback
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from poissa.errors import InputError
 from poissa.registry import DEFAULT_URI, Registry
@@ -112,7 +118,36 @@ def test_other_models_keep_mlflows_own_checks(pyfunc):
         mlflow.pyfunc._validate_prediction_input(pd.DataFrame({"y": [1]}), None, schema, None, "x")
 
 
-def test_no_requirement_asks_an_index_for_poissa(registry, model):
+# With -S, site-packages is a plain folder, whose .pth files do not add an editable poissa.
+WITHOUT_POISSA = """
+import sys
+sys.path.append(sys.argv[1])
+import mlflow.pyfunc, pandas
+model = mlflow.pyfunc.load_model(sys.argv[2])
+model.predict(pandas.read_parquet("in.parquet"), {"effects": True}).to_parquet("out.parquet")
+assert "poissa.zip" in sys.modules["poissa.model"].__file__
+"""
+
+
+def test_a_version_forecasts_where_poissa_is_not_installed(registry, model, cohort, tmp_path):
+    folder = shutil.copytree(
+        Path(registry.register(model).files).with_name("model"), tmp_path / "m"
+    )
+    cohort.head().to_parquet("in.parquet")
+    libraries = sysconfig.get_path("purelib")
+    subprocess.run([sys.executable, "-IS", "-c", WITHOUT_POISSA, libraries, folder], check=True)
+    expected = model.predict(cohort.head(), effects=True)
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected)
+
+
+def test_the_environments_name_what_the_code_imports_and_never_poissa(registry, model):
     folder = Path(registry.register(model).files).with_name("model")
-    lines = (folder / "requirements.txt").read_text().splitlines()
-    assert [line[0] for line in lines if "poissa" in line] == ["#"]
+    pins = (folder / "requirements.txt").read_text().split()
+    assert yaml.safe_load((folder / "conda.yaml").read_text())["dependencies"][-1] == {"pip": pins}
+    with ZipFile(folder / "code/poissa.zip") as archive:
+        nodes = [n for name in archive.namelist() for n in ast.walk(ast.parse(archive.read(name)))]
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
+    imported = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
+    # SQLAlchemy comes with MLflow.
+    assert {pin.partition("==")[0] for pin in pins} == imported - {"poissa", "sqlalchemy"}

@@ -119,7 +119,12 @@ def test_a_run_holds_its_record_and_nothing_about_the_machine(registry, model, f
         assert set(run.data.tags) <= {"mlflow.runName", "mlflow.parentRunId", "status"}
     assert Path(registration.files, "report.html").read_text() == "<p>A report</p>"
     stored = {path.name for path in (folder / "mlartifacts").rglob("*") if path.is_file()}
-    assert stored == {"report.html", "model.json", "MLmodel", "requirements.txt", "python_env.yaml"}
+    assert stored - {"poissa_pyfunc.py", "poissa.zip", "report.html", "model.json"} == {
+        "MLmodel",
+        "requirements.txt",
+        "python_env.yaml",
+        "conda.yaml",
+    }
 
 
 def test_two_runs_at_once_make_one_private_store(folder, model):
@@ -268,7 +273,7 @@ def test_a_damaged_version_is_neither_downloaded_nor_promoted(registry, model, f
 
 def test_loading_ignores_the_code_that_an_artifact_names(registry, model):
     description = model_file(registry.register(model)).with_name("MLmodel")
-    description.write_text(description.read_text().replace("poissa.registry.pyfunc", "no_such"))
+    description.write_text(description.read_text().replace("poissa_pyfunc", "no_such"))
     assert registry.load()[0].name == model.name
 
 

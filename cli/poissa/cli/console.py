@@ -55,18 +55,19 @@ def say_how_read(frame: Any) -> None:
 
 def print_json(value: object) -> None:
     """Strict JSON on standard output: a number that is not finite becomes null."""
-    print(json.dumps(_jsonable(value), allow_nan=False), flush=True)
+    print(json.dumps(jsonable(value), allow_nan=False), flush=True)
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
+    """The value as dictionaries, lists, text and finite numbers."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars, without importing it
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _jsonable(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
+        return [jsonable(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, date):

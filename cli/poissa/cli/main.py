@@ -1,5 +1,6 @@
 """The `poissa` program: its commands, and how each kind of failure ends."""
 
+import io
 import os
 import signal
 import sys
@@ -80,6 +81,10 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     # MLflow logs tracebacks for failures that are reported here in one line.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
+    # Windows gives a redirected stream a code page that lacks "≥", and most people's names.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Left to itself, SIGTERM would skip the clean-up of half-written files.
     before = signal.signal(signal.SIGTERM, _terminate)
     try:

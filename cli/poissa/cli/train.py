@@ -1,11 +1,11 @@
 """`poissa train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from poissa.cli.console import AsJson, print_json, results, say, warn
+from poissa.cli.console import AsJson, print_json, results, say
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
 from poissa.cli.leaderboard import print_training
 from poissa.cli.study_options import (
@@ -24,10 +24,6 @@ from poissa.cli.study_options import (
 from poissa.cli.versions import Name
 from poissa.errors import InputError
 from poissa.registry import DEFAULT_NAME
-
-if TYPE_CHECKING:
-    from poissa.registry import Registration
-    from poissa.training import Training
 
 
 def train(
@@ -70,7 +66,8 @@ def train(
     sheet: Sheet = None,
 ) -> None:
     """Compare models on held-out rows, then register the best with its report."""
-    from poissa.cli.training_run import train_and_register, train_and_report
+    from poissa.cli.registering import Destination, kept_result, print_registration
+    from poissa.cli.training_run import summary_of, train_and_register, train_and_report
     from poissa.registry import Registry
     from poissa.training import read_study
     from poissa.training.fitting.training_data import response_kind
@@ -104,53 +101,27 @@ def train(
             frame, study, folder, workers=workers, scheduler=scheduler
         )
         say("Not registered: a model of a continuous response is for analysis, and is not served.")
-        _print(training, None, str(page), as_json)
+        if as_json:
+            unregistered = dict.fromkeys(("name", "version", "alias"))
+            print_json({**unregistered, **summary_of(training), "report": page})
+        else:
+            print_training(training)
+            results.print(f"Report: {page}", soft_wrap=True)
+        return
+    registry, kept = Registry(), kept_result(frame, name, study.model_dump())
+    if Destination(registry, name, promote, force, kept).resume(as_json):
         return
     training, registered = train_and_register(
         frame,
         study,
-        Registry(),
+        registry,
         name,
         promote=promote,
         force=force,
         workers=workers,
         scheduler=scheduler,
+        kept=kept,
     )
-    if registered.not_promoted:
-        warn(f"not promoted: {'; '.join(registered.not_promoted)}. See `poissa promote --help`")
-    _print(training, registered, f"{registered.files}/report.html", as_json)
-
-
-def _print(
-    training: "Training", registered: "Registration | None", report: str, as_json: bool
-) -> None:
-    validation = training.model.validation
-    assert validation is not None
-    if as_json:
-        print_json(
-            {
-                **{key: getattr(registered, key, None) for key in ("name", "version", "alias")},
-                "chosen": training.model.name,
-                "predictors": training.model.questionnaire.names,
-                "shortening": training.shortening,
-                "cv_mlpd": validation.cv_mlpd,
-                "baseline": validation.baseline,
-                "learned": validation.learned,
-                "baseline_mlpd": validation.baseline_mlpd,
-                "gain_se": validation.gain_se,
-                "rows": len(training.data),
-                "candidates": training.leaderboard,
-                "loo_candidates": training.loo_leaderboard,
-                "estimates": training.model.estimates,
-                "notes": training.data.notes,
-                "report": report,
-            }
-        )
-        return
-    print_training(training)
-    if registered:
-        results.print(
-            f"Registered {registered.name} version {registered.version} as {registered.alias}.",
-            soft_wrap=True,
-        )
-    results.print(f"Report: {report}", soft_wrap=True)
+    if not as_json:
+        print_training(training)
+    print_registration(registered, summary_of(training), as_json)

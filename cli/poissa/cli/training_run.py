@@ -1,18 +1,18 @@
 """One training run, from a table in memory to a registered version or a report."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from poissa.cli.console import messages, say
+from poissa.cli.console import say
+from poissa.cli.progress import show_progress
+from poissa.cli.registering import Destination
 from poissa.errors import InputError
 from poissa.model.summary import Validation
 from poissa.registry import Candidate, Registration, Registry, RunRecord
+from poissa.registry.kept import KeptResult
 from poissa.training import Study, Training, train
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.fingerprint import fingerprint
@@ -29,19 +29,16 @@ def train_and_register(
     force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
+    kept: KeptResult | None = None,
 ) -> tuple[Training, Registration]:
-    # Opening the store takes seconds, so it goes on beside the fits, and its failure ends them.
-    with ThreadPoolExecutor(1) as background, _progress_bar() as advance:
-        opening = []
-
-        def on_data(data: Dataset) -> None:
-            opening.append(background.submit(registry.prepare, name))
-            _say_notes(data)
+    """With `kept`, the result waits there if the registry fails at the end."""
+    with show_progress() as advance:
 
         def on_progress(done: int, planned: int) -> None:
             advance(done, planned)
-            if opening[0].done():
-                opening[0].result()
+            # Not sooner, so that a bad table makes no store, and workers start in the meantime.
+            if done == 0:
+                registry.prepare(name)
 
         training = train(
             frame,
@@ -49,18 +46,15 @@ def train_and_register(
             workers=workers,
             scheduler=scheduler,
             progress=on_progress,
-            on_data=on_data,
+            on_data=_say_notes,
         )
-        opening[0].result()
     validation = training.model.validation
     assert validation is not None
+    destination = Destination(registry, name, promote, force, kept)
     with TemporaryDirectory() as folder:
         write_report(training, Path(folder))
         record = _record(training, validation, Path(folder))
-        registration = registry.register(
-            training.model, record, name=name, promote=promote, force=force
-        )
-    return training, registration
+        return training, destination.register(training.model, record, summary_of(training))
 
 
 def train_and_report(
@@ -70,20 +64,32 @@ def train_and_report(
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: already exists; give --out a new or empty folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _progress_bar() as advance:
+    with show_progress() as advance:
         training = train(
             frame, study, workers=workers, scheduler=scheduler, progress=advance, on_data=_say_notes
         )
     return training, write_report(training, folder)
 
 
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    columns = ("Comparing candidates", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)
-    task = bar.add_task("", total=None)
-    with bar:
-        yield lambda done, planned: bar.update(task, completed=done, total=planned)
+def summary_of(training: Training) -> dict[str, Any]:
+    """What `train --json` says about the fit."""
+    validation = training.model.validation
+    assert validation is not None
+    return {
+        "chosen": training.model.name,
+        "predictors": training.model.questionnaire.names,
+        "shortening": training.shortening,
+        "cv_mlpd": validation.cv_mlpd,
+        "baseline": validation.baseline,
+        "learned": validation.learned,
+        "baseline_mlpd": validation.baseline_mlpd,
+        "gain_se": validation.gain_se,
+        "rows": len(training.data),
+        "candidates": training.leaderboard,
+        "loo_candidates": training.loo_leaderboard,
+        "estimates": training.model.estimates,
+        "notes": training.data.notes,
+    }
 
 
 def _say_notes(data: Dataset) -> None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from poissa.cli.console import AsJson, print_json, results, say, say_how_read, warn
+from poissa.cli.console import AsJson, results, say, say_how_read
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
-from poissa.registry import DEFAULT_NAME, Registration, Registry, RunRecord
+from poissa.registry import DEFAULT_NAME, Registry, RunRecord
 
 if TYPE_CHECKING:
     from poissa.training import Update
@@ -36,6 +36,7 @@ def update(
 ) -> None:
     """Move a model to a new employer or year, from 50 people or more, and register it."""
     from poissa import training
+    from poissa.cli.registering import Destination, kept_result, print_registration
     from poissa.tables import ReadOptions, read_table
     from poissa.training.report.update_page import summary_sentences, write_update
 
@@ -44,37 +45,32 @@ def update(
     source = name if name and not model and registry.versions(name) else DEFAULT_NAME
     parent, version = registry.load(model or f"models:/{source}@champion")
     name = name or version.name
-    registry.prepare(name)
     ids = filter(None, [id_column or parent.questionnaire.id_column])
     frame = read_table(data, text_columns=list(ids), options=options)
     say_how_read(frame)
+    kept = kept_result(frame, name, version.uri, parent.digest, id_column)
+    destination = Destination(registry, name, promote, kept=kept)
+    if destination.resume(as_json):
+        return
+    registry.prepare(name)
     say(f"Updating {version}. Response: {parent.questionnaire.response.name}.")
     updated = training.update(parent, frame, id_column=id_column, uri=version.uri)
     for note in updated.data.notes:
         say(note)
     figures = _figures(updated)
+    summary = _identity(updated) | figures
     with TemporaryDirectory() as folder:
         write_update(updated, Path(folder))
         parameters = {"chosen": parent.name, "parent": version.uri, "rows": len(updated.data)}
         record = RunRecord(parameters, figures, updated.model.fingerprint, (), Path(folder))
-        registered = registry.register(updated.model, record, name=name, promote=promote)
-    if registered.not_promoted:
-        warn(f"not promoted: {'; '.join(registered.not_promoted)}. See `poissa promote --help`")
-    report = f"{registered.files}/report.html"
-    if as_json:
-        print_json({**_identity(updated, registered), **figures, "report": report})
-        return
-    for line in (
-        *summary_sentences(updated),
-        f"Registered {registered.name} version {registered.version} as {registered.alias}.",
-        f"Report: {report}",
-    ):
-        results.print(line, soft_wrap=True)
+        registered = destination.register(updated.model, record, summary)
+    if not as_json:
+        results.print("\n".join(summary_sentences(updated)), soft_wrap=True)
+    print_registration(registered, summary, as_json)
 
 
-def _identity(updated: "Update", registered: Registration) -> dict[str, object]:
+def _identity(updated: "Update") -> dict[str, object]:
     return {
-        **{key: getattr(registered, key) for key in ("name", "version", "alias")},
         "parent": updated.parent.uri,
         "rows": len(updated.data),
         "baseline": updated.validation.baseline,

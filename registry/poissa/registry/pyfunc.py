@@ -49,7 +49,7 @@ def _validate(
     MLflow quotes the rows in every error of its own, even one about `params`, and drops columns
     whose names differ in letter case. The questionnaire checks the table instead.
     """
-    if flavor != __name__:
+    if flavor not in ("poissa_pyfunc", __name__):  # versions from release 0.1.0 name this module
         return _validate_for_mlflow(data, params, input_schema, params_schema, flavor)
     try:
         return _validate_for_mlflow(data, params, None, params_schema, flavor)

@@ -1,10 +1,15 @@
 """Running tasks in this process, on all cores, or on a Dask cluster."""
 
+import multiprocessing
 import os
+import pickle
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Future, as_completed
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import metadata
+from multiprocessing.connection import Connection
 from typing import Any, TypeAlias, TypeVar, cast
 
 from poissa.errors import FitError, InputError
@@ -13,25 +18,27 @@ T = TypeVar("T")
 
 # Told the number of tasks done, and the number planned so far.
 Progress: TypeAlias = Callable[[int, int], None]
+Submit: TypeAlias = Callable[[Callable[[], Any]], Future[Any]]
 
 
 @dataclass
 class TaskPool:
-    executor: Executor | None = None
+    submit: Submit | None = None  # without it, tasks run in this process
     progress: Progress | None = None
     _done: int = 0
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """The tasks' results, in order."""
         planned = self._done + len(tasks)
-        self._advance(0, planned)
-        if self.executor is None:
+        if self.submit is None:
+            self._advance(0, planned)
             results = []
             for task in tasks:
                 results.append(task())
                 self._advance(1, planned)
             return results
-        futures = [self.executor.submit(task) for task in tasks]
+        futures = [self.submit(task) for task in tasks]
+        self._advance(0, planned)
         try:
             for future in as_completed(futures):
                 future.result()
@@ -52,8 +59,8 @@ def open_pool(
 ) -> Iterator[TaskPool]:
     """By default, one process for each core that this one may use."""
     if scheduler:
-        with _dask_executor(scheduler) as executor:
-            yield TaskPool(executor, progress)
+        with _dask_cluster(scheduler) as submit:
+            yield TaskPool(submit, progress)
         return
     # loky's workers start afresh and, unlike multiprocessing's, do not rerun the user's script.
     import loky
@@ -62,16 +69,35 @@ def open_pool(
     if workers == 1:
         yield TaskPool(None, progress)
         return
-    executor = loky.ProcessPoolExecutor(workers, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"})
-    try:
-        yield TaskPool(executor, progress)
-    finally:
-        executor.shutdown(kill_workers=True)
+    lifeline, own_end = multiprocessing.Pipe(duplex=False)
+    executor = loky.ProcessPoolExecutor(
+        workers,
+        initializer=_end_with_parent,
+        initargs=(lifeline,),
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+    )
+    with lifeline, own_end:
+        try:
+            yield TaskPool(executor.submit, progress)
+        finally:
+            executor.shutdown(kill_workers=True)
+
+
+def _end_with_parent(lifeline: Connection) -> None:
+    """However the parent ends, the system closes its end of the pipe."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
-def _dask_executor(scheduler: str) -> Iterator[Executor]:
+def _dask_cluster(scheduler: str) -> Iterator[Submit]:
     try:
+        from cloudpickle import dumps
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: install poissa with the extra [dask]") from None
@@ -80,5 +106,21 @@ def _dask_executor(scheduler: str) -> Iterator[Executor]:
         client.wait_for_workers(1, timeout=120)
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler with workers answers at {scheduler}") from None
+    release = metadata.version("poissa")
+
+    # Dask falls silent over a task that it cannot unpack. A nested function is sent as code, and
+    # this one names only the standard library, so any scheduler and worker can.
+    def run(task: bytes) -> Any:
+        if metadata.version("poissa") != release:
+            raise metadata.PackageNotFoundError("poissa")
+        return pickle.loads(task)()
+
     with client:
-        yield client.get_executor(pure=False)
+        executor = client.get_executor(pure=False)
+        try:
+            yield lambda task: executor.submit(run, dumps(task))
+        except ImportError:
+            raise InputError(
+                f"a worker of the Dask cluster at {scheduler} lacks poissa {release} or a library "
+                "that it needs; install the same on every worker as here"
+            ) from None

@@ -1,5 +1,6 @@
 """Running the chains, and judging whether they have mixed."""
 
+import inspect
 import warnings
 from dataclasses import dataclass
 from types import ModuleType
@@ -64,6 +65,13 @@ def load_sampler() -> ModuleType:
     return nutpie  # type: ignore[no-any-return]
 
 
+def _adaptation(nutpie: ModuleType, low_rank: bool) -> dict[str, object]:
+    """nutpie renamed the argument after 0.16.8, which is its last release for Python 3.11."""
+    if "adaptation" in inspect.signature(nutpie.sample).parameters:
+        return {"adaptation": "low_rank" if low_rank else "diag"}
+    return {"low_rank_modified_mass_matrix": low_rank}
+
+
 def run_chains(
     target: Target, settings: SamplerSettings, rng: np.random.Generator
 ) -> tuple[Array, int]:
@@ -101,8 +109,8 @@ def run_chains(
             seed=int(rng.integers(2**32)),
             save_warmup=False,
             progress_bar=False,
-            low_rank_modified_mass_matrix=size <= _LOW_RANK_SIZE,
             target_accept=settings.target_acceptance,
+            **_adaptation(nutpie, low_rank=size <= _LOW_RANK_SIZE),
         )
     except RuntimeError:
         raise FitError("the sampler could not start, or stopped") from None
