@@ -6,24 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from poissa.client.arrow import encode
+from benchmarks.arrow_messages import OVERSIZED, compressed, dictionary_deltas
+from poissa.client.arrow import MAX_MESSAGE_BYTES, encode
 from poissa.errors import PoissaError
+from poissa.server import tables
 from poissa.server.tables import _observed_days, read_arrow
 from poissa.v1 import absence_pb2 as pb
 from tests.server.harness import eventually, refused
+
+_COUNTING_POOL = pa.proxy_memory_pool(pa.default_memory_pool())  # must outlive its buffers
 
 
 def send(server, *messages, **fields):
     requests = [pb.PredictTableRequest(arrow_ipc=message, **fields) for message in messages]
     return list(server.stub.PredictTable(iter(requests)))
-
-
-def compressed(table):
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
 
 
 def test_any_plain_arrow_types_are_read(server, model, cohort):
@@ -51,13 +47,51 @@ def test_typed_columns_follow_the_rules_for_files(server, model, cohort):
     )
 
 
-def test_views_of_one_long_text_are_refused_before_they_are_copied():
-    views = pa.array(["x" * 10_000], pa.string_view())
-    _, view, text = views.buffers()
-    buffers = [None, pa.py_buffer(view.to_pybytes()[:16] * 60_000), text]
-    many = pa.Array.from_buffers(pa.string_view(), 60_000, buffers)
-    with pytest.raises(PoissaError, match="256 MiB"):
-        read_arrow(encode(pa.table({"sex": many})))
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_a_small_message_for_a_huge_table_is_refused_before_it_is_decoded(name):
+    message = OVERSIZED[name]()
+    assert len(message) < MAX_MESSAGE_BYTES
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(_COUNTING_POOL)
+    try:
+        with pytest.raises(PoissaError, match=r"64 MiB|uncompressed|not a valid|send numbers"):
+            read_arrow(message)
+    finally:
+        pa.set_memory_pool(usual)
+    assert _COUNTING_POOL.max_memory() < MAX_MESSAGE_BYTES
+
+
+def test_batches_with_dictionary_deltas_and_the_old_framing_are_read():
+    for legacy in (False, True):
+        frame = read_arrow(dictionary_deltas(20, 1, use_legacy_format=legacy))
+        assert frame["unused"].tolist() == ["x"] + [str(n) for n in range(1, 20)]
+
+
+def test_a_full_message_of_long_labels_is_read():
+    labels = pa.DictionaryArray.from_arrays(np.zeros(65_536, np.int8), ["x" * 200])
+    assert read_arrow(encode(pa.table({str(n): labels for n in range(61)}))).shape == (65_536, 61)
+
+
+@pytest.mark.parametrize("options", [{"pmf": True}, {"effects": True}, {}])
+def test_replies_are_small_and_blocks_keep_each_rows_outcome(
+    server, model, cohort, options, monkeypatch
+):
+    monkeypatch.setattr(tables, "_SLICE_BYTES", 50_000)
+    monkeypatch.setattr(tables, "_BLOCK_ANSWERS", 150 * len(model.questionnaire.inputs))
+    frame = cohort.copy()
+    frame.iloc[100:300, 2] = -np.inf  # refused rows' notes take room too
+    frame.iloc[300:350, 5:] = None
+    days = frame["absence_days"]
+    message = encode(pa.Table.from_pandas(frame))
+    replies = send(server, message, options=pb.Options(**options), observed_days=days)
+    parts = [pa.ipc.open_stream(reply.arrow_ipc).read_all() for reply in replies]
+    assert max(part.nbytes for part in parts) < 55_000
+    np.testing.assert_allclose(
+        pa.concat_tables(parts)["mean_days"], model.predict(frame)["mean_days"]
+    )
+    counts = server.counts().items()
+    (total,) = (n for key, n in counts if key[0] == "observed_outcome" and "days" in key)
+    assert total == days.drop(range(100, 300)).sum()
 
 
 def test_a_table_keeps_the_version_that_it_began_with(server, model, cohort):

@@ -9,6 +9,7 @@ from poissa.server.calls import Call
 from poissa.server.refusal import shutting_down
 
 _MAX_BYTES = 96 * 1024
+_LARGE_BYTES = 2 * _MAX_BYTES  # nothing more is read until so much has been answered
 
 
 class Inbox:
@@ -37,6 +38,7 @@ class Inbox:
 
     async def __anext__(self) -> list[tuple[bytes, float]]:
         while not self._messages:
+            self._room.set()
             if self._reading.cancelled():
                 raise shutting_down()
             if self._reading.done():
@@ -45,8 +47,9 @@ class Inbox:
             self._changed.clear()
             await self._changed.wait()
         self._call.authorise()
+        if self._bytes < _LARGE_BYTES:
+            self._room.set()
         messages, self._messages, self._bytes = self._messages, [], 0
-        self._room.set()
         return messages
 
     def _stop(self, _: object) -> None:

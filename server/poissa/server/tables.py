@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,8 @@ from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
 from poissa.errors import InputError
 from poissa.model import Model, Request
 from poissa.model.answers import Answers, find_column
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array
+from poissa.server.arrow_size import DecodedSize
 from poissa.server.records import MAX_ANSWERS
 from poissa.server.refusal import over_limit
 from poissa.server.served import Served
@@ -20,11 +23,10 @@ from poissa.tables.cells import as_text
 from poissa.v1 import absence_pb2 as pb
 
 MAX_COLUMN_NAMES = 20_000
-_MAX_IPC_MESSAGES = 10_000
-_SLICE_CELLS = 400_000  # of forecasts: bounds memory, and the work that outlives a cancelled call
-_SLICE_ROWS = 16_384
+# These two bound what a stalled stream holds, and the work that outlives a cancelled call.
+_BLOCK_ANSWERS = 400_000  # read from a message at a time
+_SLICE_BYTES = 2**20  # of forecasts
 _AS_THEY_ARE = (pa.types.is_null, pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating)
-_MAX_TEXT_BYTES = 256 * 2**20
 
 
 def match_columns(model: Model, names: Sequence[str]) -> pb.MatchColumnsResponse:
@@ -45,11 +47,15 @@ def match_columns(model: Model, names: Sequence[str]) -> pb.MatchColumnsResponse
 
 
 def read_arrow(message: bytes) -> pd.DataFrame:
-    """The table in a message. A small message can describe a huge one, so sizes come first."""
-    try:
-        for number, part in enumerate(pa.ipc.MessageReader.open_stream(message)):
-            if number == _MAX_IPC_MESSAGES or _is_compressed(part):
-                raise InputError("arrow_ipc must be uncompressed, and in a few large batches")
+    """The table in a message."""
+    return _to_frame(_open(message))
+
+
+def _open(message: bytes) -> pa.Table:
+    """A small message can describe a huge table, so each size is checked before it is taken."""
+    size = DecodedSize()
+    with _valid_arrow():
+        size.add_stream(message)
         reader = pa.ipc.open_stream(message)
         _check_schema(reader.schema)
         table = reader.read_all()
@@ -57,15 +63,25 @@ def read_arrow(message: bytes) -> pd.DataFrame:
             limit = f"{MAX_BATCH_ROWS:,} rows and {MAX_BATCH_CELLS:,} cells"
             raise over_limit("TOO_MANY_RECORDS", f"a message holds at most {limit}")
         table.validate(full=True)
-        if sum(map(_viewed_bytes, table.columns)) > _MAX_TEXT_BYTES:
-            raise over_limit("TOO_MANY_RECORDS", "a message holds at most 256 MiB of text")
+        size.add_shared_text(table)
+    return table
+
+
+def _to_frame(table: pa.Table) -> pd.DataFrame:
+    with _valid_arrow():
         plain = pa.table(list(map(_plain, table.columns)), names=table.column_names)
         frame: pd.DataFrame = plain.to_pandas(use_threads=False)
+    return frame
+
+
+@contextmanager
+def _valid_arrow() -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error):
         raise InputError("arrow_ipc is not a valid Arrow IPC stream") from None
-    return frame
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -82,39 +98,73 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column if kept else as_text(column)
 
 
-def _viewed_bytes(column: pa.ChunkedArray) -> int:
-    """The text of a view column once written out; every cell may view the same long text."""
-    arrays = [getattr(chunk, "dictionary", chunk) for chunk in column.chunks]
-    views = [a for a in arrays if len(a) and a.type in (pa.string_view(), pa.binary_view())]
-    # A view is 16 bytes, and starts with the length of its text.
-    return sum(int(np.frombuffer(a.buffers()[1], "<u4", 4 * len(a))[::4].sum()) for a in views)
-
-
 def read_rows(model: Model, frame: pd.DataFrame, histories: Sequence[pb.History]) -> Answers:
-    if histories and len(histories) != len(frame):
-        raise InputError("histories must have one entry for each row")
+    _check_histories(histories, len(frame))
+    # Each row takes room for all of the model's questions, however few columns the table has.
+    if len(frame) > (most := 2 * MAX_BATCH_CELLS // max(len(model.questionnaire.inputs), 1)):
+        raise over_limit("TOO_MANY_RECORDS", f"for this model, send at most {most:,} rows at once")
     rules = model.questionnaire.register
     derived = derive_history(rules, enumerate(histories)) if histories else None
     return model.reader.read_table(frame, derived)
 
 
+def _check_histories(histories: Sequence[pb.History], rows: int) -> None:
+    if histories and len(histories) != rows:
+        raise InputError("histories must have one entry for each row")
+
+
 def forecast_slices(
     served: Served, message: pb.PredictTableRequest, request: Request
 ) -> Iterator[tuple[int, int, list[bytes]]]:
-    """For each slice of the message's rows: their number, how many are refused, and replies."""
-    # The frame is not kept: a stream that no one reads would hold on to it.
-    answers = read_rows(served.model, read_arrow(message.arrow_ipc), message.histories)
-    observed = _observed_days(message.observed_days, len(answers))
-    questionnaire = served.model.questionnaire
+    """For each slice of the message's rows: their number, how many are refused, and replies.
+
+    A stream that no one reads waits at the yield, so little is kept in this function's variables.
+    """
+    start, rows = 0, 1
+    while start < rows:
+        answers, observed, rows = _read_block(served.model, message, start)
+        for part in _slices(served.model, answers, request):
+            days = None if observed is None else observed[part]
+            yield _forecast(served, answers.part(part), days, request)
+        start += max(len(answers), 1)
+
+
+def _read_block(
+    model: Model, message: pb.PredictTableRequest, start: int
+) -> tuple[Answers, Array | None, int]:
+    """Some rows' answers and observed days, from `start` on; and the message's number of rows."""
+    table = _open(message.arrow_ipc)
+    _check_histories(message.histories, table.num_rows)
+    observed = _observed_days(message.observed_days, table.num_rows)
+    size = max(_BLOCK_ANSWERS // max(len(model.questionnaire.inputs), 1), 1)
+    rows = slice(start, start + size)
+    answers = read_rows(model, _to_frame(table.slice(start, size)), message.histories[rows])
+    return answers, None if observed is None else observed[rows], table.num_rows
+
+
+def _slices(model: Model, answers: Answers, request: Request) -> list[slice]:
+    """Runs of rows whose forecasts take about _SLICE_BYTES. No rows give one empty slice."""
+    questionnaire = model.questionnaire
     width = 8 + len(request.quantiles) + len(request.thresholds)
     width += request.effects * 6 * len(questionnaire.questions)
     width += request.pmf * (questionnaire.response.max_days + 1)
-    size = min(max(_SLICE_CELLS // width, 1), _SLICE_ROWS)
-    for rows in blocks(max(len(answers), 1), size):  # no rows give one empty slice
-        forecasts = served.model.forecast(answers.part(rows), request)
-        served.monitor.watch(forecasts, None if observed is None else observed[rows])
-        replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
-        yield len(forecasts.answers), len(forecasts.answers.problems), replies
+    # A row's notes name the questions that were missing, clamped or pooled, or say why it failed.
+    noted = np.isnan(model.encoding.known_codes(answers.codes)) | (answers.flags > 0)
+    longest = max((len(name.encode()) + 2 for name in questionnaire.names), default=0)
+    sizes = 8 * width + longest * np.count_nonzero(noted, axis=1)
+    for row, problem in answers.problems.items():
+        sizes[row] += len(problem.cause)
+    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // _SLICE_BYTES)) + 1
+    return [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(answers)])]
+
+
+def _forecast(
+    served: Served, answers: Answers, observed: Array | None, request: Request
+) -> tuple[int, int, list[bytes]]:
+    forecasts = served.model.forecast(answers, request)
+    served.monitor.watch(forecasts, observed)
+    replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
+    return len(answers), len(answers.problems), replies
 
 
 def _to_arrow(table: pd.DataFrame) -> pa.Table:
@@ -140,35 +190,8 @@ def _check_schema(schema: pa.Schema) -> None:
     if len(schema) > MAX_ANSWERS:
         raise over_limit("TOO_MANY_COLUMNS", f"a message holds at most {MAX_ANSWERS:,} columns")
     for number, kind in enumerate(schema.types, 1):
-        values = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if pa.types.is_nested(
-            getattr(values, "storage_type", values)
-        ) or pa.types.is_run_end_encoded(values):
+        values = kind
+        while pa.types.is_dictionary(values) or isinstance(values, pa.BaseExtensionType):
+            values = values.value_type if pa.types.is_dictionary(values) else values.storage_type
+        if pa.types.is_nested(values) or pa.types.is_run_end_encoded(values):
             raise InputError(f"column {number}: send numbers, text, booleans or dates")
-
-
-def _is_compressed(part: pa.ipc.Message) -> bool:
-    """pyarrow would inflate a body of any size unasked, so this reads the header itself.
-
-    The field numbers are those of Message, DictionaryBatch and RecordBatch in Arrow's Message.fbs.
-    """
-    header = part.metadata.to_pybytes()
-
-    def child(table: int | None, field: int) -> int | None:
-        if table is None:
-            return None
-        vtable = table - struct.unpack_from("<i", header, table)[0]
-        if 4 + 2 * field >= struct.unpack_from("<H", header, vtable)[0]:
-            return None
-        offset = struct.unpack_from("<H", header, vtable + 4 + 2 * field)[0]
-        return (
-            table + offset + struct.unpack_from("<I", header, table + offset)[0] if offset else None
-        )
-
-    if part.type == "schema":
-        return False
-    batch = child(struct.unpack_from("<I", header)[0], 2)
-    if part.type == "dictionary":
-        batch = child(batch, 1)
-    # Before format 5, compression was declared in free-form metadata.
-    return child(batch, 3) is not None or b"ARROW:experimental_compression" in header
