@@ -124,7 +124,7 @@ def test_groups_get_totals_and_small_ones_no_figures(table, model, source, capsy
         (["--quantiles", "90"], "fractions"),
         (["--thresholds", "1.5"], "days such as"),
         (["--model", "models:/sickness-absence/2"], "no sickness-absence version 2"),
-        (["--model", "models:/a/1", "--server", "127.0.0.1:1"], "not both"),
+        (["--model", "models:/a@b", "--server", "127.0.0.1:1"], "takes no alias"),
         (["--plaintext"], "for --server"),
     ],
 )

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from poissa.client import Client, ServerError
+from poissa.client import Client, RequestError, ServerError
 from poissa.client.arrow import MAX_MESSAGE_BYTES, encode_chunks
 from poissa.errors import InputError
 from poissa.server import tables
@@ -132,11 +132,17 @@ def test_bad_input_gets_the_models_own_error(client, model, cohort, spoil, optio
     assert str(found.value) == str(expected.value)
 
 
+def test_refused_input_has_its_reason(client, cohort):
+    with pytest.raises(RequestError) as caught:
+        client.predict(cohort[["age"]])
+    assert caught.value.reason == "BAD_REQUEST"
+
+
 def test_only_the_columns_that_the_model_reads_travel(client, model, cohort, monkeypatch):
-    received, read_arrow = [], tables.read_arrow
-    monkeypatch.setattr(tables, "read_arrow", lambda m: received.append(m) or read_arrow(m))
+    received, opened = [], tables._open
+    monkeypatch.setattr(tables, "_open", lambda m: received.append(m) or opened(m))
     client.predict(cohort.assign(diagnosis="MARKER"))
-    assert tuple(read_arrow(received[0]).columns) == model.questionnaire.names
+    assert tuple(tables.read_arrow(received[0]).columns) == model.questionnaire.names
     assert b"MARKER" not in received[0]
     assert b"S000001" not in received[0]
 
@@ -180,7 +186,8 @@ def test_a_failing_source_raises_its_own_error_after_the_replies(client, caplog)
     assert "MARKER" not in caplog.text
 
 
-def test_failures_are_in_plain_words(tmp_path, cohort):
+def test_failures_are_in_plain_words(tmp_path, cohort, monkeypatch):
+    monkeypatch.setattr("poissa.client.connection.FIRST_WAIT_SECONDS", 0.02)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with (
@@ -188,13 +195,14 @@ def test_failures_are_in_plain_words(tmp_path, cohort):
             pytest.raises(ServerError, match="cannot reach a server") as caught,
         ):
             client.predict(cohort)
-    assert caught.value.code == "UNAVAILABLE"
+    assert (caught.value.code, caught.value.reason) == ("UNAVAILABLE", "")
     with (
         worker(None, tmp_path) as empty,
         Client(empty.address) as client,
-        pytest.raises(ServerError, match="no model"),
+        pytest.raises(ServerError, match="no model") as caught,
     ):
         client.get_model()
+    assert caught.value.reason == "NO_MODEL"
 
 
 def test_a_token_file_may_be_as_an_editor_saves_it(model, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from poissa.client import Client, SmallGroupError, make_record
 from poissa.client.arrow import encode_whole
 from poissa.errors import InputError
+from poissa.model.batch import Batch
 from poissa.model.team import SLICE_MEMBERS, Team, forecast_team
 from poissa.training import fit
 from poissa.v1 import absence_pb2 as pb
@@ -20,12 +21,14 @@ def test_the_client_gets_the_models_own_team_forecast(start, model, cohort, fami
         model = fit(cohort, response="absence_days", id="employee_id", model=f"{family}/linear")
     team = cohort[:60].copy()
     team.loc[3, "sex"] = "x"
-    server = start(model)
+    server, refusals = start(model), {("sex", "UNKNOWN_LEVEL"): 1}
     with Client(server.address) as client:
         for options in ({}, {"quantiles": (0.8,), "thresholds": ()}):
             expected = forecast_team(model, model.reader.read_table(team), **options)
             found = asdict(client.predict_group(team, **options))
-            np.testing.assert_equal(found, asdict(expected) | {"model_version": 1})
+            np.testing.assert_equal(
+                found, asdict(expected) | {"model_version": 1, "refusals": refusals}
+            )
     assert (found["members"], found["refused"]) == (59, 1)
     assert server.counts()["monitored_records", "1"] == 100
 
@@ -117,3 +120,35 @@ def test_a_cancelled_group_stops_after_its_slice(server, cohort, held, monkeypat
     held.go.set()
     server.stub.MatchColumns(pb.MatchColumnsRequest())  # waits its turn on the same thread
     assert held.sizes == [SLICE_MEMBERS]
+
+
+def test_refusals_are_counted_by_cause_whoever_they_belong_to(server, records):
+    bad = [{"sex": "x"}, {"age": "x"}, {"MARKER": 1}, {"sex": "y"}]
+    for members in (bad, bad[::-1]):
+        request = pb.ForecastGroupRequest(records=[*map(make_record, members), *records[:10]])
+        reply = server.stub.ForecastGroup(request)
+        assert [(each.question, each.reason, each.members) for each in reply.refusals] == [
+            ("sex", "UNKNOWN_LEVEL", 2),
+            ("", "UNKNOWN_QUESTION", 1),
+            ("age", "NOT_A_NUMBER", 1),
+        ]
+
+
+def test_a_group_that_refusals_left_too_small_says_why_and_reaches_the_metrics(server, cohort):
+    def counted():
+        counts = server.counts().items()
+        return sum(n for key, n in counts if key[0] == "answers_out_of_range" and "sex" in key)
+
+    team = cohort[:33].assign(sex=["female"] * 3 + ["x"] * 30)
+    with Client(server.address) as client:
+        for whole_blocks in (0, 50):
+            with pytest.raises(SmallGroupError, match=r"refused: 30 for UNKNOWN_LEVEL sex$"):
+                client.predict_group(team)
+            assert counted() == whole_blocks
+
+
+def test_each_member_is_forecast_once(server, model, records, monkeypatch):
+    sizes, pmf_of = [], Batch.pmf_of
+    monkeypatch.setattr(Batch, "pmf_of", lambda b, *a: sizes.append(len(b)) or pmf_of(b, *a))
+    server.stub.ForecastGroup(pb.ForecastGroupRequest(records=records[:60]))
+    assert sum(sizes) == 60 * len(model.components)

@@ -62,6 +62,11 @@ def tokens(tmp_path):
 
 
 @pytest.fixture
+def no_retries(monkeypatch):
+    monkeypatch.setattr("poissa.client.connection._RETRIED", ())
+
+
+@pytest.fixture
 def authority(tmp_path):
     return Authority(tmp_path, "ours")
 
@@ -92,6 +97,7 @@ def test_the_group_scope_gets_no_individual_forecast(start, tokens):
     assert admitted(found) == set(METHODS) - INDIVIDUAL
 
 
+@pytest.mark.usefixtures("no_retries")
 def test_every_call_needs_a_listed_certificate_from_the_authority(mutual, authority, tmp_path):
     def meet(cert=None, key=None, ca=authority.path, metadata=None):
         with open_channel(mutual.address, ca, cert, key, plaintext=False) as channel:
@@ -108,6 +114,7 @@ def test_every_call_needs_a_listed_certificate_from_the_authority(mutual, author
     assert admitted(meet(*authority.issue("employer.test"))) == set(METHODS) - INDIVIDUAL
 
 
+@pytest.mark.usefixtures("no_retries")
 def test_certificates_rotate_and_a_half_written_pair_is_ignored(mutual, authority, tmp_path):
     def connect(signer):
         cert, key = signer.issue("clinic.test")

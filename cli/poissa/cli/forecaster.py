@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from poissa.errors import InputError, PoissaError
 from poissa.registry import ModelVersion, Registry
+from poissa.registry.names import check_name, parse_uri
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,18 +63,34 @@ def local_forecaster(uri: str) -> ForecastSource:
     )
 
 
-def remote_forecaster(client: "Client") -> ForecastSource:
+def served_model(model: str | None) -> tuple[str | None, int | None]:
+    """The name and the pinned version that `--model` asks of a server."""
+    if model is None:
+        return None, None
+    if ":" not in model:
+        check_name(model)
+        return model, None
+    name, wanted = parse_uri(model)
+    if isinstance(wanted, str) or not wanted:
+        raise InputError(
+            f"with --server, give --model {name} for the version that it serves, or "
+            f"--model models:/{name}/VERSION for another; a server takes no alias"
+        )
+    return name, wanted
+
+
+def remote_forecaster(client: "Client", version: int | None = None) -> ForecastSource:
     from poissa.client import SmallGroupError
 
-    served = client.get_model()
+    served = client.get_model(version=version)
     asked, rules, score = served.questionnaire, served.questionnaire.register, served.validation
     inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
     return ForecastSource(
         ModelVersion(served.model_name, served.model_version),
         asked.id_column or None,
         [*inputs, asked.exposure, *rules.history_questions],
-        client.predict,
-        client.predict_group,
+        partial(client.predict, version=version),
+        partial(client.predict_group, version=version),
         SmallGroupError,
         rules.outcome and f"{rules.outcome}, in {rules.horizon}; learned from {rules.period}",
         asked.exposure,

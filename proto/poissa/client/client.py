@@ -3,6 +3,8 @@
 import numbers
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,8 +16,17 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Value
 from numpy.typing import NDArray
 
 from poissa.client.arrow import MAX_MESSAGE_BYTES, answers_to_arrow, encode_chunks, encode_whole
-from poissa.client.connection import explain, is_token, open_channel, read_file
+from poissa.client.connection import (
+    ATTEMPTS,
+    ServerError,
+    explain,
+    is_token,
+    open_channel,
+    read_file,
+    wait_to_retry,
+)
 from poissa.client.outcomes import GroupForecast, Streamed
+from poissa.client.resuming import Outbox, resumed
 from poissa.client.spells import HISTORY_KEYS, make_history, table_histories
 from poissa.errors import InputError, require_frame
 from poissa.ids import insert_ids, require_distinct_ids
@@ -32,9 +43,11 @@ class Client:
     """A connection to `poissa serve`, which threads may share.
 
     It uses TLS, except to this machine when no certificate is given, or with `plaintext`.
+    After a passing failure it tries again, and a table or a stream goes on where it broke off.
 
     Args:
-        address: The server, as HOST:PORT.
+        address: The server, as HOST:PORT or a gRPC target. With dns:///HOST:PORT, calls take
+            turns among all of the host's addresses.
         model: The model's name in the registry. Needed if this caller has more than one.
         ca: A PEM file of the authority that signed the server's certificate.
         cert: A PEM file of this caller's certificate, for mutual TLS.
@@ -63,7 +76,7 @@ class Client:
         if token is not None and not is_token(token):
             raise InputError("a token is one word of ASCII letters, digits and signs")
         self.address, self.model = address, model
-        self._timeout = timeout
+        self._timeout, self._closed = timeout, False
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._channel = open_channel(address, ca, cert, key, plaintext)
         self._stub = AbsenceServiceStub(self._channel)  # type: ignore[no-untyped-call]
@@ -75,6 +88,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        self._closed = True
         self._channel.close()
 
     def get_model(self, *, version: int | None = None) -> pb.GetModelResponse:
@@ -125,24 +139,41 @@ class Client:
         histories = _histories(frame, spells, match)
         history_bytes = np.array([history.ByteSize() + 4 for history in histories], np.int64)
 
-        def requests() -> Iterator[pb.PredictTableRequest]:
-            start = 0
-            for rows, message in encode_chunks(answers, beside=history_bytes):
-                days = observed[start : start + rows].tolist()
+        timeout = self._timeout + len(frame) / _ROWS_PER_SECOND
+        parts: list[pa.Table] = []
+        done = 0  # the rows that have had their reply
+
+        def requests(start: int) -> Iterator[pb.PredictTableRequest]:
+            for rows, message in encode_chunks(answers.slice(start), beside=history_bytes[start:]):
                 yield pb.PredictTableRequest(
                     arrow_ipc=message,
                     options=options,
-                    observed_days=days,
+                    observed_days=observed[start : start + rows].tolist(),
                     histories=histories[start : start + rows],
                     **naming,
                 )
                 start += rows
 
-        timeout = self._timeout + len(frame) / _ROWS_PER_SECOND
-        parts, version = [], 0
-        for reply in self._stream(self._stub.PredictTable, requests(), timeout):
+        def attempt() -> Generator[pb.PredictTableResponse, None, None]:
+            if parts:
+                naming["version"] = version  # one table comes from one version
+            try:
+                yield from self._stream(self._stub.PredictTable, requests(done), timeout, naming)
+            except ServerError as error:
+                if parts and done == len(frame):
+                    return
+                # A server that gives a reason has replied to every row that it counted.
+                if error.may_pass and not error.reason and not np.isnan(observed[done:]).all():
+                    raise ServerError(
+                        f"{error}. The outcomes of the first {done:,} rows were counted; the rest "
+                        "were not sent again, since some may have been counted too",
+                        error.code,
+                    ) from None
+                raise
+
+        for reply in resumed(attempt):
             parts.append(pa.ipc.open_stream(reply.arrow_ipc).read_all())
-            version = reply.model_version
+            done, version = done + parts[-1].num_rows, reply.model_version
         table: pd.DataFrame = pa.concat_tables(parts).to_pandas(use_threads=False)
         table.index = frame.index
         if match.HasField("id_position"):
@@ -219,12 +250,14 @@ class Client:
         """
         options = _options(effects, pmf, quantiles, thresholds)
         naming = self._naming(version)
-        requests = (
+        outbox = Outbox(
             pb.PredictStreamRequest(records=[make_record(answers)], options=options, **naming)
             for answers in records
         )
-        with closing(self._stream(self._stub.PredictStream, requests, None)) as replies:
+        attempt = partial(self._stream, self._stub.PredictStream, outbox, None, naming)
+        with closing(resumed(attempt)) as replies:
             for reply in replies:
+                outbox.answered()
                 result = reply.results[0]
                 if result.HasField("error"):
                     yield Streamed(reply.model_version, None, result.error)
@@ -249,15 +282,38 @@ class Client:
         table = answers_to_arrow(read) if read.shape[1] else pa.table({"": pa.nulls(len(frame))})
         return match, table
 
-    def _call(self, method: Callable[..., Reply], request: object, _: type[Reply]) -> Reply:
-        try:
-            return method(request, timeout=self._timeout, metadata=self._metadata)
-        except grpc.RpcError as error:
-            raise explain(error, self.address) from None
+    def _call(self, method: Callable[..., Reply], request: Any, _: type[Reply]) -> Reply:
+        """gRPC retries a call that had no answer, but not a refusal, which comes with headers."""
+        for attempt in count(1):
+            try:
+                reply = method(request, timeout=self._timeout, metadata=self._metadata)
+                break
+            except grpc.RpcError as error:
+                failure = explain(error, self.address)
+            passing = isinstance(failure, ServerError) and failure.reason and failure.may_pass
+            if not passing or attempt == ATTEMPTS:
+                raise failure
+            wait_to_retry(attempt)
+        self._check_source(reply, request.version)
+        return reply
+
+    def _check_source(self, reply: Any, version: int | None) -> None:
+        """A server of release 0.1.0 ignores the model and version that a request names."""
+        if (self.model and reply.model_name != self.model) or (
+            version and reply.model_version != version
+        ):
+            message = "did not use the model and version that were asked for; upgrade it"
+            raise ServerError(f"the server at {self.address} {message}", "UNIMPLEMENTED")
 
     def _stream(
-        self, method: Callable[..., Any], requests: Iterable[object], timeout: float | None
+        self,
+        method: Callable[..., Any],
+        requests: Iterable[object],
+        timeout: float | None,
+        naming: dict[str, Any],
     ) -> Generator[Any, None, None]:
+        if self._closed:
+            raise ServerError("the client has been closed", "CANCELLED")
         failures: list[Exception] = []
 
         def guarded() -> Iterator[object]:
@@ -269,7 +325,9 @@ class Client:
 
         call = method(guarded(), timeout=timeout, metadata=self._metadata)
         try:
-            yield from call
+            for reply in call:
+                self._check_source(reply, naming["version"])
+                yield reply
         except grpc.RpcError as error:
             raise explain(error, self.address) from None
         finally:

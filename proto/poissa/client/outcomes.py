@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from poissa.reprs import brief_repr
@@ -31,6 +31,8 @@ class GroupForecast:
     expected_at_least: dict[int, float]
     model_version: int
     mean_full_time_days: float | None = None
+    # How many members were refused, by (question, reason). The question may be empty.
+    refusals: dict[tuple[str, str], int] = field(default_factory=dict)
 
     @classmethod
     def from_reply(
@@ -51,4 +53,5 @@ class GroupForecast:
             mean_full_time_days=reply.mean_full_time_days
             if reply.HasField("mean_full_time_days")
             else None,
+            refusals={(each.question, each.reason): each.members for each in reply.refusals},
         )

@@ -1,16 +1,27 @@
 """ForecastGroup: a request's members to the model's team forecast, and back."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
+import numpy as np
 from grpc import StatusCode
 
 from poissa.errors import InputError
 from poissa.ids import require_distinct_ids
 from poissa.model import Model, Request
 from poissa.model.answers import Answers, find_column
+from poissa.model.arrays import blocks
 from poissa.model.privacy import MIN_PEOPLE
-from poissa.model.team import TEAM_QUANTILES, SmallTeamError, Team, TeamForecast, count_different
+from poissa.model.team import (
+    SLICE_MEMBERS,
+    TEAM_QUANTILES,
+    SmallTeamError,
+    Team,
+    TeamForecast,
+    count_different,
+)
 from poissa.server.records import MAX_RECORDS, read_observed_days, read_records
 from poissa.server.refusal import Refusal, over_limit
 from poissa.server.served import Served
@@ -31,12 +42,37 @@ def forecast_group(
             _check_variety(answers)
         team = Team(model, answers, Request(quantiles, thresholds))
     except SmallTeamError as error:
-        raise Refusal(StatusCode.INVALID_ARGUMENT, "GROUP_TOO_SMALL", str(error)) from None
+        # A feed with a new coding leaves every group too small, and must still show in the metrics.
+        _watch_refused(served, answers)
+        message = str(error)
+        if refusals := _refusals(answers):
+            causes = (f"{c.members:,} for {c.reason} {c.question}".strip() for c in refusals[:5])
+            message += f"; refused: {', '.join(causes)}"
+        raise Refusal(StatusCode.INVALID_ARGUMENT, "GROUP_TOO_SMALL", message) from None
     observed = read_observed_days(request.records)
     for rows, forecasts in team.slices():
         served.monitor.watch(forecasts, None if observed is None else observed[rows])
         yield None
-    yield _reply(team.forecast(), served.version)
+    reply = _reply(team.forecast(), served)
+    reply.refusals.extend(_refusals(answers))
+    yield reply
+
+
+def _refusals(answers: Answers) -> list[pb.RefusalCount]:
+    """Commonest first, and then by name: the order of the members would tell whose each was."""
+    counts = Counter((problem.question, problem.reason) for problem in answers.problems.values())
+    return [
+        pb.RefusalCount(question=question, reason=reason, members=members)
+        for (question, reason), members in sorted(counts.items(), key=lambda c: (-c[1], c[0]))
+    ]
+
+
+def _watch_refused(served: Served, answers: Answers) -> None:
+    positions = np.flatnonzero(~answers.accepted)
+    for part in blocks(len(positions), SLICE_MEMBERS):
+        problems = {n: answers.problems[row] for n, row in enumerate(positions[part].tolist())}
+        refused = replace(answers.take(positions[part]), problems=problems)
+        served.monitor.watch(served.model.empty_forecasts(refused, Request((), ())))
 
 
 def _check_variety(answers: Answers) -> None:
@@ -49,9 +85,10 @@ def _check_variety(answers: Answers) -> None:
         raise SmallTeamError(f"a group needs at least {needed} people whose answers differ")
 
 
-def _reply(team: TeamForecast, version: int) -> pb.ForecastGroupResponse:
+def _reply(team: TeamForecast, served: Served) -> pb.ForecastGroupResponse:
     reply = pb.ForecastGroupResponse(
-        model_version=version,
+        model_name=served.name,
+        model_version=served.version,
         members=team.members,
         refused_members=team.refused,
         expected_members_with_any_absence=team.expected_any,

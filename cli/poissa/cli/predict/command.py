@@ -11,7 +11,7 @@ import typer
 from poissa.cli.connection_options import Ca, Cert, Key, Plaintext, TokenFile
 from poissa.cli.console import AsJson, messages, print_json, say, warn
 from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, Sheet
-from poissa.cli.forecaster import ForecastSource, local_forecaster, remote_forecaster
+from poissa.cli.forecaster import ForecastSource, local_forecaster, remote_forecaster, served_model
 from poissa.cli.invitation_options import Invite, InviteBy
 from poissa.cli.predict.groups import for_employer, for_groups
 from poissa.cli.predict.people import for_people, invitations
@@ -21,6 +21,7 @@ from poissa.registry import DEFAULT_URI
 
 _CHUNK_ROWS = 20_000
 _WIDE_CHUNK_ROWS = 4_000  # effects and the pmf add hundreds of columns
+_MODEL_HELP = f"Default: {DEFAULT_URI}. With --server: NAME or models:/NAME/VERSION."
 
 
 def _option(metavar: str, description: str, *flags: str) -> Any:
@@ -30,7 +31,7 @@ def _option(metavar: str, description: str, *flags: str) -> Any:
 def predict(
     data: Annotated[Path, typer.Argument(help="The answers: a row for each person.")],
     out: Annotated[Path, _option("FILE", "Ends in .csv, .tsv, .parquet, .jsonl or .xlsx.")],
-    model: Annotated[str | None, _option("URI", f"Default: {DEFAULT_URI}.", "--model")] = None,
+    model: Annotated[str | None, _option("URI", _MODEL_HELP, "--model")] = None,
     server: Annotated[str | None, _option("HOST:PORT", "Ask a running server instead.")] = None,
     effects: Annotated[bool, typer.Option("--effects", help="Add each answer's effect.")] = False,
     pmf: Annotated[bool, typer.Option("--pmf", help="Add the chance of each count.")] = False,
@@ -71,8 +72,6 @@ def predict(
     from poissa.invitations import Capacity, Risk
     from poissa.tables import ReadOptions, TableWriter, read_chunks
 
-    if model and server:
-        raise InputError("give --model or --server, not both")
     if not server and (ca or cert or key or token_file or plaintext):
         raise InputError("the TLS and token options are for --server")
     if by is not None and (effects or pmf or invite is not None):
@@ -106,10 +105,17 @@ def predict(
         if server:
             from poissa.client import Client
 
+            name, version = served_model(model)
             client = Client(
-                server, ca=ca, cert=cert, key=key, token_file=token_file, plaintext=plaintext
+                server,
+                model=name,
+                ca=ca,
+                cert=cert,
+                key=key,
+                token_file=token_file,
+                plaintext=plaintext,
             )
-            forecaster = remote_forecaster(stack.enter_context(client))
+            forecaster = remote_forecaster(stack.enter_context(client), version)
         else:
             forecaster = local_forecaster(model or DEFAULT_URI)
         if cost_per_day is not None and forecaster.max_days == 1:
