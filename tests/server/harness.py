@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 import time
+import urllib.request
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +14,7 @@ import pytest
 from google.rpc import error_details_pb2
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_status import rpc_status
+from prometheus_client.parser import text_string_to_metric_families
 
 from poissa.client import make_record
 from poissa.registry import DEFAULT_NAME
@@ -22,6 +24,7 @@ from poissa.server.worker import Worker
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
 
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 SERVING = health_pb2.HealthCheckResponse.SERVING
 NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
 
@@ -87,13 +90,40 @@ class Running:
 
 
 @contextmanager
-def worker(model, folder, **settings):
-    running = Running(model, Settings(audit_log=folder / "audit.log", **settings))
+def worker(model, folder, model_uris=None, **settings):
+    running = Running(model, Settings(model=model_uris, audit_log=folder / "audit.log", **settings))
     try:
         yield running
     finally:
         running.channel.close()
         running.drain().result(30)
+
+
+class Assigned(list):
+    """Stands in for the workers, and lists each change of the current version."""
+
+    def assign(self, assign):
+        if assign.role == "current" and (assign.file or (self and self[-1])):
+            self.append(assign.file)
+
+    def other_versions(self, name):
+        return set()
+
+
+def gauge(follower, name):
+    return dict(follower.samples(set()))[name, DEFAULT_NAME]
+
+
+def scrape(address, name, **labels):
+    """The sum of the samples of poissa_NAME that have these labels."""
+    with DIRECT.open(f"http://{address}/metrics", timeout=20) as reply:
+        families = list(text_string_to_metric_families(reply.read().decode()))
+    return sum(
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == f"poissa_{name}" and labels.items() <= sample.labels.items()
+    )
 
 
 def health(channel):

@@ -9,7 +9,6 @@ import sqlite3
 import subprocess
 import sys
 import threading
-import urllib.request
 from collections import Counter
 from contextlib import closing, contextmanager
 from copy import copy as shallow_copy
@@ -19,7 +18,6 @@ from pathlib import Path
 import grpc
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from poissa.client import Client, make_record
 from poissa.errors import InputError, PoissaError
@@ -30,9 +28,17 @@ from poissa.server.metrics import DEFINITIONS
 from poissa.training import fit
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
-from tests.server.harness import NOT_SERVING, eventually, health, refused, singles
-
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from tests.server.harness import (
+    DIRECT,
+    NOT_SERVING,
+    Assigned,
+    eventually,
+    gauge,
+    health,
+    refused,
+    scrape,
+    singles,
+)
 
 
 class Store:
@@ -62,21 +68,6 @@ def store(tmp_path_factory, model, cohort):
     return Store(tmp_path_factory.mktemp("store"), {1: model, 2: other})
 
 
-class Assigned(list):
-    """Stands in for the workers, and lists each change of the current version."""
-
-    def assign(self, assign):
-        if assign.role == "current" and (assign.file or (self and self[-1])):
-            self.append(assign.file)
-
-    def other_versions(self, name):
-        return set()
-
-
-def gauge(follower, name):
-    return dict(follower.samples(set()))[name, DEFAULT_NAME]
-
-
 class Serving:
     def __init__(self, process, log):
         self.process, self.log = process, log
@@ -89,8 +80,7 @@ class Serving:
             return reply.read().decode()
 
     def metric(self, name):
-        families = text_string_to_metric_families(self.get("/metrics"))
-        return sum(s.value for f in families for s in f.samples if s.name == f"poissa_{name}")
+        return scrape(self.http.removeprefix("http://"), name)
 
     def channel(self):
         return grpc.insecure_channel(self.address, [("grpc.use_local_subchannel_pool", 1)])

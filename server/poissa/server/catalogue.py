@@ -1,7 +1,7 @@
 """The versions that one worker has loaded: each model's current one, and those pinned lately."""
 
 import asyncio
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
@@ -41,7 +41,7 @@ class Catalogue:
         # Those, and any that a call still uses: none is loaded twice, or escapes its deletion.
         self._loaded: WeakValueDictionary[Key, Served] = WeakValueDictionary()
         self._loading: dict[Key, asyncio.Future[Served | Refusal]] = {}
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._begun_by: dict[str, asyncio.Future[Served | Refusal]] = {}  # each caller's latest
         self._waiting_bytes: Counter[str] = Counter()
         self._closed = False
 
@@ -77,8 +77,8 @@ class Catalogue:
         self._waiting_bytes[caller] += size
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOAD_SECONDS), self._turns[caller]:
-                    return self.find(name, version) or await self._fetch((name, version))
+                async with asyncio.timeout(_LOAD_SECONDS):
+                    return await self._load_in_turn((name, version), caller)
             raise _refusal("unavailable")
         finally:
             self._waiting_bytes[caller] -= size
@@ -122,16 +122,31 @@ class Catalogue:
         for key in list(self._loading):
             self._settle(key, shutting_down())
 
-    async def _fetch(self, key: Key) -> Served:
+    async def _load_in_turn(self, key: Key, caller: str) -> Served:
+        # The turn belongs to the load and not to the call, which its caller could cancel.
+        while key not in self._loading and (earlier := self._begun_by.get(caller)):
+            await asyncio.wait([earlier])
+            if served := self.find(*key):
+                return served
         if self._closed:
             raise shutting_down()
-        if key not in self._loading:
-            self._loading[key] = asyncio.Future()
-            self._ask_for(*key)
-        found = await asyncio.shield(self._loading[key])
-        if isinstance(found, Refusal):
+        loading = self._loading.get(key) or self._begin(key, caller)
+        if isinstance(found := await asyncio.shield(loading), Refusal):
             raise found
         return found
+
+    def _begin(self, key: Key, caller: str) -> asyncio.Future[Served | Refusal]:
+        loop = asyncio.get_running_loop()
+        loading = self._loading[key] = self._begun_by[caller] = loop.create_future()
+        give_up = loop.call_later(_LOAD_SECONDS, self.refuse_pinned, *key, "unavailable")
+
+        def end(_: object) -> None:
+            give_up.cancel()
+            del self._begun_by[caller]
+
+        loading.add_done_callback(end)
+        self._ask_for(*key)
+        return loading
 
     def _settle(self, key: Key, found: Served | Refusal) -> None:
         if loading := self._loading.pop(key, None):
