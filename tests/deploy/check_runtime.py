@@ -69,6 +69,7 @@ def test_an_analysts_commands_without_posix_calls_or_utf8(poissa, tmp_path):
     system |= {"PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     poissa("init cohort.csv --response absence_days --out study.toml", **system)
     assert "as champion" in poissa(f"{TRAIN} --workers 2", **system)
-    assert "≥" in poissa("evaluate cohort.csv --report pages", **system)
+    printed = poissa("evaluate cohort.csv --out pages", **system)
+    assert printed.encode("cp1252", "ignore").decode("cp1252") != printed
     poissa("predict cohort.csv --out forecasts.xlsx", **system)
     assert (tmp_path / "forecasts.xlsx").is_file()
