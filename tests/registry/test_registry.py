@@ -4,6 +4,7 @@ import math
 import nturl2path
 import shutil
 import sqlite3
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -119,7 +120,13 @@ def test_a_run_holds_its_record_and_nothing_about_the_machine(registry, model, f
         assert set(run.data.tags) <= {"mlflow.runName", "mlflow.parentRunId", "status"}
     assert Path(registration.files, "report.html").read_text() == "<p>A report</p>"
     stored = {path.name for path in (folder / "mlartifacts").rglob("*") if path.is_file()}
-    assert stored - {"poissa_pyfunc.py", "poissa.zip", "report.html", "model.json"} == {
+    assert stored - {
+        "poissa_pyfunc.py",
+        "poissa.zip",
+        ".answers.json",
+        "report.html",
+        "model.json",
+    } == {
         "MLmodel",
         "requirements.txt",
         "python_env.yaml",
@@ -205,6 +212,20 @@ def test_a_database_replaced_from_a_backup_is_followed(registry, model, folder):
     assert registry.resolve().version == registry.load()[1].version == 1
     registry.register(model, promote=True)
     assert lost == ModelVersion(NAME, 2) == registry.resolve() != lost
+
+
+def test_an_unchanged_store_is_read_without_mlflow_and_a_changed_one_with(registry, model, folder):
+    for _ in range(2):
+        registry.register(model)
+    script = "import sys, poissa.registry as r; r.Registry().load(); exit('mlflow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    client_of(registry).set_registered_model_alias(NAME, "champion", "2")
+    assert registry.load()[1].version == 2
+    (folder / "mlartifacts/.answers.json").write_text("[")
+    assert registry.load()[1].version == 2
+    client_of(registry).delete_model_version(NAME, "2")
+    with pytest.raises(RegistryError, match="has the alias champion"):
+        registry.load()
 
 
 def test_versions_go_to_mlflow_registry_uri(registry, model, folder, empty_database, monkeypatch):

@@ -176,15 +176,17 @@ def test_a_gateways_reply_is_never_taken_for_a_deletion(status, body):
             gateway.shutdown()
 
 
-def test_a_dead_server_is_reported_without_its_credentials(folder):
-    # With MLflow's own retries this takes four minutes.
+@pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg"])
+def test_a_dead_server_is_reported_soon_and_without_its_credentials(folder, scheme):
+    # With MLflow's own retries this takes minutes.
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        address, start = f"127.0.0.1:{closed.getsockname()[1]}", time.monotonic()
         with pytest.raises(RegistryError) as raised:
-            Registry(f"http://name:s3cr@t@{address}").prepare()
+            Registry(f"{scheme}://name:s3cr{'@' * (scheme == 'http')}t@{address}").prepare()
+    assert time.monotonic() - start < 60
     assert str(raised.value) == (
-        f"cannot use the registry at http://{address}: the server does not answer"
+        f"cannot use the registry at {scheme}://{address}: the server does not answer"
     )
     assert os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] == "1"
 

@@ -1,5 +1,7 @@
 """The `poissa` program: its commands, and how each kind of failure ends."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -70,12 +72,19 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Forecast sickness absence from absence registers and health questionnaires."""
+    if context.invoked_subcommand != "serve":
+        # Full collections among the libraries' objects took a quarter of a small run's time.
+        young, middle, old = gc.get_threshold()
+        gc.set_threshold(young, middle, 100 * old)
+        context.call_on_close(lambda: gc.set_threshold(young, middle, old))
+        atexit.register(gc.freeze)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

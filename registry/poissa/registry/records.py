@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,16 @@ class Promotion:
     version: int  # the champion now
     previous: int | None
     breaking_changes: tuple[str, ...] = ()  # accepted by force, or by rolling back
+
+
+class VersionFile(NamedTuple):
+    """Where a version's model file is, and what the version's tags say of it."""
+
+    version: int
+    run_id: str
+    artifact_uri: str
+    sha256: str | None
+    fingerprint: str
 
 
 @dataclass(frozen=True)

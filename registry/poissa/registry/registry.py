@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import TYPE_CHECKING
 from poissa.errors import PoissaError
 from poissa.registry.aliases import Aliases
 from poissa.registry.local import local_path
-from poissa.registry.lookup import all_versions, find_model, find_version
+from poissa.registry.lookup import ForeignReplyError, all_versions, find_model, find_version
+from poissa.registry.memo import recall
 from poissa.registry.names import (
     CHALLENGER,
     CHAMPION,
@@ -26,8 +28,8 @@ from poissa.registry.names import (
     check_name,
     parse_uri,
 )
-from poissa.registry.records import Promotion, Registration, RunRecord, VersionInfo
-from poissa.registry.store import WRITER_TAG, Store, ignoring
+from poissa.registry.records import Promotion, Registration, RunRecord, VersionFile, VersionInfo
+from poissa.registry.store import Store, check_tag, ignoring
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -66,7 +68,7 @@ class Registry:
         self._runs.check_writable(self._runs.experiment(name))
         with self._store.open(create=True) as client:
             _add_model(client, name)
-            client.set_registered_model_tag(name, *WRITER_TAG)
+            client.set_registered_model_tag(name, *check_tag())
 
     def register(
         self,
@@ -131,6 +133,9 @@ class Registry:
         if first:
             with self._runs.open() as runs:
                 runs.set_experiment_tag(experiment.experiment_id, _HAD_VERSIONS, "true")
+        if self._store.local:  # leaves a memo, so that the first forecast is as quick as the next
+            with suppress(RegistryError):
+                self._find_file(f"models:/{name}@{CHAMPION}")
         # Files that the tracking server keeps get an address that a browser can open.
         served = f"{str(self._runs).rstrip('/')}/api/2.0/mlflow-artifacts/artifacts/"
         files = re.sub(
@@ -205,36 +210,51 @@ class Registry:
 
         ModelFileError means that the store answered, but the file is gone or has changed.
         """
+        self._copy(version, self._find_file(version.uri), Path(path))
+
+    def load(self, uri: str = DEFAULT_URI) -> tuple["Model", ModelVersion]:
+        """The model that `uri` names, and its version. No code in its artifacts is run."""
+        from poissa.model import load_model
+
+        found = self._find_file(uri)
+        version = ModelVersion(parse_uri(uri)[0], found.version, found.run_id)
+        with TemporaryDirectory() as scratch:
+            self._copy(version, found, Path(scratch, MODEL_FILE))
+            model = load_model(Path(scratch, MODEL_FILE))
+        if not model.fingerprint:  # release 0.1.0 kept its table's digest only in the registry
+            model = replace(model, fingerprint=found.fingerprint)
+        return model, version
+
+    def _find_file(self, uri: str) -> VersionFile:
+        name, wanted = parse_uri(uri)
+
+        def ask() -> VersionFile:
+            with self._store.open() as client:
+                stored = find_version(client, name, wanted, self.location)
+                number, tags = int(stored.version), stored.tags
+                if not (folder := client.get_model_version_download_uri(name, str(number))):
+                    raise ForeignReplyError
+            file, fingerprint = f"{folder}/{MODEL_FILE}", tags.get("data_fingerprint", "")
+            return VersionFile(number, stored.run_id or "", file, tags.get("sha256"), fingerprint)
+
+        return recall(self._store.local, uri, ask) if self._store.local else ask()
+
+    def _copy(self, version: ModelVersion, found: VersionFile, path: Path) -> None:
         from poissa.model import ModelFileError
 
-        path = Path(path)
         with TemporaryDirectory(dir=path.parent, prefix=".poissa-") as scratch:
-            draft = Path(scratch, "draft")
-            with self._store.open() as client:
-                digest = self._stored(client, version).tags.get("sha256")
-                folder = client.get_model_version_download_uri(version.name, str(version.version))
             with self._runs.reporting():
-                fetched = self._runs.fetch(f"{folder}/{MODEL_FILE}", Path(scratch))
+                fetched = self._runs.fetch(found.artifact_uri, Path(scratch))
             if fetched is None:
                 raise ModelFileError(f"{version} has no model file from poissa")
-            draft.touch(mode=0o600)
+            (draft := Path(scratch, "draft")).touch(mode=0o600)
             with fetched.open("rb") as source, draft.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
                 copy.flush()
                 os.fsync(copy.fileno())
-            if digest not in (None, _digest(draft)):
+            if found.sha256 not in (None, _digest(draft)):
                 raise ModelFileError(f"{version}: the model file is damaged")
             draft.replace(path)
-
-    def load(self, uri: str = DEFAULT_URI) -> tuple["Model", ModelVersion]:
-        """The model that `uri` names, and its version. No code in its artifacts is run."""
-        version = self.resolve(uri)
-        model = self._read(version)
-        if not model.fingerprint:  # release 0.1.0 kept its table's digest only in the registry
-            with self._store.open() as client:
-                tags = self._stored(client, version).tags
-            model = replace(model, fingerprint=tags.get("data_fingerprint", ""))
-        return model, version
 
     def _read(self, version: ModelVersion) -> "Model":
         from poissa.model import load_model
@@ -298,17 +318,13 @@ class Registry:
         except ModelFileError:
             return (f"version {champion} cannot be read, so its questions are unknown",)
         if record:
-            with self._store.open() as client:
-                tags = self._stored(client, ModelVersion(name, champion)).tags
-            same_table = tags.get("data_fingerprint") == record.fingerprint
+            table = self._find_file(ModelVersion(name, champion).uri).fingerprint
+            same_table = bool(table) and table == record.fingerprint
             return reasons_to_hold_back(new, old, same_table=same_table)
         return tuple(breaking_changes(old.questionnaire, new.questionnaire))
 
     def _aliases(self, client: "MlflowClient", name: str) -> Aliases:
         return Aliases(client, find_model(client, name, self.location))
-
-    def _stored(self, client: "MlflowClient", version: ModelVersion) -> "StoredVersion":
-        return find_version(client, version.name, version.version, self.location)
 
 
 def _add_model(client: "MlflowClient", name: str) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import RLock
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Experiment
 
-WRITER_TAG = ("written_by", "poissa")
 _NOT_MLFLOW = "this is not an MLflow server's address, or a gateway answers in its place"
 _EXTRAS = {"boto3": "s3", "botocore": "s3", "psycopg": "postgresql"}
 
@@ -116,7 +116,7 @@ class Store:
         with self.open() as client, TemporaryDirectory() as scratch:
             from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-            client.set_experiment_tag(experiment.experiment_id, *WRITER_TAG)
+            client.set_experiment_tag(experiment.experiment_id, *check_tag())
             if self.local and (folder := local_path(experiment.artifact_location)):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             files: Any = get_artifact_repository(experiment.artifact_location, self.uri)
@@ -151,8 +151,24 @@ class Store:
             if self._client is None:
                 from mlflow import MlflowClient
 
+                if not self.local and re.match("postgresql|mysql|mssql", self.uri):
+                    _try_database(self.uri)
                 self._client = MlflowClient(self.uri, self.uri)
             return self._client
+
+
+def check_tag() -> tuple[str, str]:
+    """A tag to try writing. Its value is new, since a database is not sent an unchanged one."""
+    return "write_checked", datetime.now(UTC).isoformat()
+
+
+def _try_database(uri: str) -> None:
+    """MLflow itself would retry for 100 seconds, even after a wrong password."""
+    from mlflow.store.db.utils import create_sqlalchemy_engine
+
+    engine = create_sqlalchemy_engine(uri)  # type: ignore[no-untyped-call]
+    engine.connect().close()
+    engine.dispose()
 
 
 @contextmanager
