@@ -26,9 +26,10 @@ check-deploy: export PATH := $(PATH):$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools
 check-deploy: examples/node/node_modules | $(UV)
 	promtool check config --lint-fatal deploy/prometheus/prometheus.yml deploy/prometheus/kubernetes.yml
 	promtool test rules tests/deploy/*.test.yml
-	for part in base mesh training; do kustomize build deploy/kubernetes/$$part > /dev/null || exit; done
+	for part in base mesh training retraining; do kustomize build deploy/kubernetes/$$part > /dev/null || exit; done
 	docker-compose --file deploy/compose.yaml --profile cli config --quiet
 	buf lint proto
+	buf breaking proto --against tests/deploy/released/0.1.0
 	$(RUN) pytest -q tests/deploy/check_*.py
 
 examples/node/node_modules: examples/node/package-lock.json

@@ -52,10 +52,10 @@ async function* readRecords() {
 }
 
 // Sends and receives at once: the server stops reading while its replies go unread.
-async function forecastEach(client, metadata, options) {
+async function forecastEach(client, metadata, fields) {
   const call = client.predictStream(metadata);
   async function* requests() {
-    for await (const record of readRecords()) yield { records: [record], options };
+    for await (const record of readRecords()) yield { records: [record], ...fields };
   }
   async function* lines() {
     for await (const { modelVersion, results } of call) {
@@ -65,11 +65,12 @@ async function forecastEach(client, metadata, options) {
   await Promise.all([pipeline(requests, call), pipeline(lines, process.stdout)]);
 }
 
-async function forecastGroup(client, metadata) {
+async function forecastGroup(client, metadata, fields) {
   const records = [];
   for await (const record of readRecords()) records.push(record);
   const call = promisify(client.forecastGroup).bind(client);
-  console.log(JSON.stringify(await call({ records }, metadata, { deadline: Date.now() + 30_000 })));
+  const reply = await call({ records, ...fields }, metadata, { deadline: Date.now() + 30_000 });
+  console.log(JSON.stringify(reply));
 }
 
 try {
@@ -79,6 +80,7 @@ try {
       server: { type: "string", default: "localhost:50051" },
       "tls-ca": { type: "string" },
       "token-file": { type: "string" },
+      model: { type: "string" },
       effects: { type: "boolean" },
       group: { type: "boolean" },
     },
@@ -88,8 +90,9 @@ try {
   if (flags["token-file"]) {
     metadata.set("authorization", `Bearer ${readFileSync(flags["token-file"], "utf8").trim()}`);
   }
-  if (flags.group) await forecastGroup(client, metadata);
-  else await forecastEach(client, metadata, { effects: flags.effects });
+  const { model, effects } = flags;
+  if (flags.group) await forecastGroup(client, metadata, { model });
+  else await forecastEach(client, metadata, { model, options: { effects } });
   client.close();
 } catch (error) {
   console.error(error.message);

@@ -30,9 +30,12 @@ def manifests(part):
 
 
 def pods(part):
-    kinds = ("Deployment", "StatefulSet", "Job")
-    found = (item for item in manifests(part) if item["kind"] in kinds)
-    return {item["metadata"]["name"]: item["spec"]["template"] for item in found}
+    kinds = ("Deployment", "StatefulSet", "Job", "CronJob")
+    return {
+        item["metadata"]["name"]: item["spec"].get("jobTemplate", item)["spec"]["template"]
+        for item in manifests(part)
+        if item["kind"] in kinds
+    }
 
 
 @dataclass

@@ -10,7 +10,9 @@ spec:
     matchLabels: {app.kubernetes.io/name: mlflow}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: mlflow}
+      labels:
+        app.kubernetes.io/name: mlflow
+        sidecar.istio.io/inject: "false"  # training has none, and must reach this pod
     spec:
       containers:
         - name: mlflow

@@ -11,6 +11,9 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: poissa-server}
+      annotations:
+        # If Istio adds a sidecar, it must outlast the drain. By default it leaves after 5 seconds.
+        proxy.istio.io/config: '{"terminationDrainDuration": "33s", "holdApplicationUntilProxyStarts": true}'
     spec:
       terminationGracePeriodSeconds: 35  # the preStop sleep, the drain of 20, and a margin
       topologySpreadConstraints:
@@ -36,7 +39,7 @@ spec:
           env:
             - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
           ports:
-            - {name: grpc, containerPort: 50051}
+            - {name: tls, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
           # The kubelet's gRPC probe cannot speak TLS. ../mesh uses it, on a plain port.
           startupProbe:

@@ -1,3 +1,4 @@
+# Istio takes a port's protocol from its name, and would read one named grpc as plaintext.
 apiVersion: v1
 kind: Service
 metadata:
@@ -5,7 +6,7 @@ metadata:
 spec:
   selector: {app.kubernetes.io/name: poissa-server}
   ports:
-    - {name: grpc, port: 50051}
+    - {name: tls, port: 50051}
 ---
 # An address for each ready pod, for clients that balance their own calls.
 apiVersion: v1
@@ -16,7 +17,7 @@ spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: poissa-server}
   ports:
-    - {name: grpc, port: 50051}
+    - {name: tls, port: 50051}
 ---
 # For Prometheus, which must also see the pods that are not ready.
 apiVersion: v1

@@ -30,3 +30,28 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/volumeMounts/-
         value: {name: tmp, mountPath: /tmp}
+  # The same, where a CronJob keeps its pod.
+  - target: {kind: CronJob}
+    patch: |
+      - {op: add, path: /spec/jobTemplate/spec/template/spec/automountServiceAccountToken, value: false}
+      - {op: add, path: /spec/jobTemplate/spec/template/spec/enableServiceLinks, value: false}
+      - op: add
+        path: /spec/jobTemplate/spec/template/spec/securityContext
+        value:
+          runAsNonRoot: true
+          runAsUser: 10001
+          runAsGroup: 10001
+          fsGroup: 10001
+          seccompProfile: {type: RuntimeDefault}
+      - op: add
+        path: /spec/jobTemplate/spec/template/spec/containers/0/securityContext
+        value:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+      - op: add
+        path: /spec/jobTemplate/spec/template/spec/volumes/-
+        value: {name: tmp, emptyDir: {medium: Memory}}
+      - op: add
+        path: /spec/jobTemplate/spec/template/spec/containers/0/volumeMounts/-
+        value: {name: tmp, mountPath: /tmp}

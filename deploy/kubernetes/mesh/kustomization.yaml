@@ -4,12 +4,17 @@ kind: Kustomization
 namespace: poissa
 resources: [../base, istio.yaml]
 patches:
+  # The port is now plaintext, and under this name Istio balances each call.
+  - target: {kind: Service, name: poissa|poissa-pods}
+    patch: |
+      - {op: replace, path: /spec/ports/0/name, value: grpc}
   - target: {kind: Deployment, name: poissa}
     patch: |
       - {op: add, path: /spec/template/metadata/labels/sidecar.istio.io~1inject, value: "true"}
       - {op: test, path: /spec/template/spec/containers/0/args/9, value: --tls-key=/etc/poissa/tls.key}
       - {op: remove, path: /spec/template/spec/containers/0/args/9}
       - {op: replace, path: /spec/template/spec/containers/0/args/8, value: --behind-mesh}
+      - {op: replace, path: /spec/template/spec/containers/0/ports/0/name, value: grpc}
       # Readiness only: health says NOT_SERVING until there is a model, and a restart would not help.
       - {op: remove, path: /spec/template/spec/containers/0/readinessProbe/httpGet}
       - op: add

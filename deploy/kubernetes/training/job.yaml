@@ -8,7 +8,9 @@ spec:
   ttlSecondsAfterFinished: 86400
   template:
     metadata:
-      labels: {app.kubernetes.io/name: poissa-training}
+      labels:
+        app.kubernetes.io/name: poissa-training
+        sidecar.istio.io/inject: "false"  # one would keep the Job from ever finishing
     spec:
       restartPolicy: Never
       containers:
