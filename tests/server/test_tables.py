@@ -36,12 +36,15 @@ def test_typed_columns_follow_the_rules_for_files(server, model, cohort):
     typed = columns | {
         "sex": sex,
         "age": pa.array(columns["age"]).cast(pa.decimal128(25, 2)),
+        "bmi": pa.array([np.nan, *columns["bmi"][1:]]).dictionary_encode(),
         "smoking": pa.array(columns["smoking"], pa.string_view()),
         "answered": pa.array([date(9999, 12, 31)] * 50),
         "took": pa.array([timedelta(minutes=5)] * 50),
     }
     (reply,) = send(server, encode(pa.table(typed)))
-    expected = model.predict(cohort[:50].assign(sex=sex.to_pylist()))["mean_days"]
+    expected = model.predict(cohort[:50].assign(sex=sex.to_pylist(), bmi=typed["bmi"].to_pylist()))[
+        "mean_days"
+    ]
     np.testing.assert_allclose(
         pa.ipc.open_stream(reply.arrow_ipc).read_all()["mean_days"], expected
     )
@@ -68,7 +71,7 @@ def test_batches_with_dictionary_deltas_and_the_old_framing_are_read():
 
 
 def test_a_full_message_of_long_labels_is_read():
-    labels = pa.DictionaryArray.from_arrays(np.zeros(65_536, np.int8), ["x" * 200])
+    labels = pa.DictionaryArray.from_arrays(np.zeros(65_536, np.int8), ["x" * 100])
     assert read_arrow(encode(pa.table({str(n): labels for n in range(61)}))).shape == (65_536, 61)
 
 

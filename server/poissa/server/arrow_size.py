@@ -173,7 +173,8 @@ class _Table:
 
 
 def _text_bytes(array: pa.Array) -> int:
-    return int(_text_lengths(array).sum())
+    """As Python strings, where one emoji makes every character take four bytes."""
+    return 4 * int(_text_lengths(array).sum())
 
 
 def _text_lengths(array: pa.Array) -> Array:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
 from poissa.errors import InputError
@@ -91,7 +92,10 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         chunks = []
         for chunk in column.chunks:
             values = _plain(pa.chunked_array([chunk.dictionary])).combine_chunks()
-            distinct = values.dictionary_encode()  # pandas allows no null or repeated category
+            # pandas allows no null, NaN or repeated category.
+            distinct = pc.if_else(
+                values.is_null(nan_is_null=True), None, values
+            ).dictionary_encode()
             chunks.append(distinct.take(chunk.indices))
         return pa.chunked_array(chunks) if chunks else pa.chunked_array([], pa.null())
     kept = column.type == pa.large_string() or any(test(column.type) for test in _AS_THEY_ARE)
