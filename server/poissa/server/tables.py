@@ -26,7 +26,7 @@ from poissa.v1 import absence_pb2 as pb
 MAX_COLUMN_NAMES = 20_000
 # These two bound what a stalled stream holds, and the work that outlives a cancelled call.
 _BLOCK_ANSWERS = 400_000  # read from a message at a time
-_SLICE_BYTES = 2**20  # of forecasts
+_SLICE_BYTES = 2 * 2**20  # of forecasts; smaller slices are slower
 _AS_THEY_ARE = (pa.types.is_null, pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating)
 
 
