@@ -159,6 +159,20 @@ def test_one_file_never_mixes_versions(server, model, tmp_path, monkeypatch, cap
     assert not (tmp_path / "out.csv").exists()
 
 
+@pytest.mark.parametrize("options", [[], ["--by", "sex"]])
+def test_a_servers_model_is_named_and_its_version_pinned(model, tmp_path, capsys, options):
+    def ask(name):
+        flags = ["--server", server.address, "--model", name, "--json", *options]
+        assert run("predict", "in.csv", "--out", "out.csv", *flags) == 0
+        printed = json.loads(capsys.readouterr().out)
+        return printed["name"], printed["version"]
+
+    with worker(model, tmp_path, ["models:/harbour@champion", "models:/mill@champion"]) as server:
+        server.registered["mill", 7] = model
+        assert ask("harbour") == ("harbour", 1)
+        assert ask("models:/mill/7") == ("mill", 7)
+
+
 def test_asking_a_server_imports_no_model_code(server):
     program = [sys.executable, "-X", "importtime", "-m", "poissa", "predict", "in.csv"]
     options = ["--out", "out.csv", "--server", server.address]

@@ -121,6 +121,7 @@ def test_the_server_starts_answers_known_callers_and_drains(machine, lines, expe
         assert all(reply["forecast"]["effects"] for reply in replies)
 
         (team,), _ = node(machine, lines, "--group", scope="group", tls=tls)
+        assert "NOT_FOUND" in node(machine, lines, "--model", "other", tls=tls)[1]
         assert team["meanDays"] == pytest.approx(sum(expected), rel=0.02)
         assert "PERMISSION_DENIED" in node(machine, lines, scope="group", tls=tls)[1]
         assert "UNAUTHENTICATED" in node(machine, lines, scope=None, tls=tls)[1]
