@@ -36,7 +36,7 @@ def test_typed_columns_follow_the_rules_for_files(server, model, cohort):
     typed = columns | {
         "sex": sex,
         "age": pa.array(columns["age"]).cast(pa.decimal128(25, 2)),
-        "bmi": pa.array([np.nan, *columns["bmi"][1:]]).dictionary_encode(),
+        "bmi": pa.array([np.nan, 0.0, -0.0, *columns["bmi"][3:]]).dictionary_encode(),
         "smoking": pa.array(columns["smoking"], pa.string_view()),
         "answered": pa.array([date(9999, 12, 31)] * 50),
         "took": pa.array([timedelta(minutes=5)] * 50),

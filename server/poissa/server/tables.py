@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from poissa.client.arrow import MAX_BATCH_CELLS, MAX_BATCH_ROWS, encode_chunks
 from poissa.errors import InputError
@@ -88,14 +87,13 @@ def _valid_arrow() -> Iterator[None]:
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Numbers as they are, and any other cell as text, by the rules for Parquet files."""
     if pa.types.is_dictionary(column.type):
+        if pa.types.is_floating(column.type.value_type):
+            return column.cast(column.type.value_type)  # no category can be NaN, or both 0 and -0
         # It stays encoded: written out, a few long values could fill the memory.
         chunks = []
         for chunk in column.chunks:
             values = _plain(pa.chunked_array([chunk.dictionary])).combine_chunks()
-            # pandas allows no null, NaN or repeated category.
-            distinct = pc.if_else(
-                values.is_null(nan_is_null=True), None, values
-            ).dictionary_encode()
+            distinct = values.dictionary_encode()  # pandas allows no null or repeated category
             chunks.append(distinct.take(chunk.indices))
         return pa.chunked_array(chunks) if chunks else pa.chunked_array([], pa.null())
     kept = column.type == pa.large_string() or any(test(column.type) for test in _AS_THEY_ARE)
