@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from poissa.model.encoding import VALUE, Encoding, missing_values
+from poissa.model.nodes import Nodes, node_counts
 
 
 def test_inputs_worked_by_hand():
@@ -22,22 +23,26 @@ def test_inputs_worked_by_hand():
     np.testing.assert_array_equal(codes, before)
 
 
+def nodes_of_each(x, precision):
+    nodes = Nodes.of(x, node_counts(x), precision)
+    return np.split(nodes.x, nodes.counts.cumsum()[:-1])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_gaps_and_their_nodes_follow_the_conditional_gaussian(seed):
     rng = np.random.default_rng(seed)
     covariance = np.cov(rng.normal(size=(5, 12)))
     x = np.where(rng.random((30, 5)) < 0.5, np.nan, rng.normal(size=(30, 5)))
-    x[0], rows = np.nan, []
-    for gaps in missing_values(x, np.linalg.inv(covariance)):
-        for row, nodes in zip(gaps.rows, gaps.nodes(x), strict=True):
-            gap, seen = np.isnan(x[row]), ~np.isnan(x[row])
+    x[0] = np.nan
+    for record, nodes in zip(x, nodes_of_each(x, np.linalg.inv(covariance)), strict=True):
+        gap, seen = np.isnan(record), ~np.isnan(record)
+        assert len(nodes) == gap.sum() + 1
+        assert (nodes[:, seen] == record[seen]).all()
+        if gap.any():
             slope = np.linalg.solve(covariance[seen][:, seen], covariance[seen][:, gap]).T
             left = covariance[gap][:, gap] - slope @ covariance[seen][:, gap]
-            np.testing.assert_allclose(nodes[:, gap].mean(0), slope @ x[row, seen], atol=1e-10)
+            np.testing.assert_allclose(nodes[:, gap].mean(0), slope @ record[seen], atol=1e-10)
             np.testing.assert_allclose(np.cov(nodes[:, gap].T, ddof=0), left, atol=1e-10)
-            assert (nodes[:, seen] == x[row, seen]).all()
-            rows.append(row)
-    assert sorted(rows) == np.flatnonzero(np.isnan(x).any(axis=1)).tolist()
 
 
 def test_rows_that_lack_the_same_inputs_get_what_each_would_alone():
@@ -45,10 +50,6 @@ def test_rows_that_lack_the_same_inputs_get_what_each_would_alone():
     root = rng.standard_normal((12, 12))
     precision, x = root @ root.T + np.eye(12), rng.standard_normal((60, 12))
     x[:30, :6] = x[30:55, 3:9] = x[55:, 6:] = np.nan
-    seen = []
-    for together in missing_values(x, precision):
-        seen += list(together.rows)
-        for row, nodes in zip(together.rows, together.nodes(x), strict=True):
-            (alone,) = missing_values(x[[row]], precision)
-            np.testing.assert_allclose(nodes, alone.nodes(x[[row]])[0], atol=1e-12)
-    assert sorted(seen) == list(range(60))
+    assert sum(len(gaps.rows) > len(gaps.covariance) for gaps in missing_values(x, precision)) == 2
+    for record, nodes in zip(x, nodes_of_each(x, precision), strict=True):
+        np.testing.assert_allclose(nodes, nodes_of_each(record[None], precision)[0], atol=1e-12)

@@ -28,7 +28,10 @@ def test_the_forecasts_are_as_recorded(file, tmp_path):
         assert found["effect_days.team"].to_numpy() == pytest.approx(change, abs=1e-3)
         for table in (found, expected):
             table.loc[records.deps_score.isna(), table.filter(like=".team").columns] = 0.0
-    pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-6, atol=1e-6)
+    # The limits of effects come from the same 100 draws as then, but now in single precision.
+    limits = expected.filter(regex=r"_(low|high)\.").columns
+    for columns, tolerance in ((expected.columns.drop(limits), 1e-6), (limits, 1e-5)):
+        pd.testing.assert_frame_equal(found[columns], expected[columns], rtol=1e-6, atol=tolerance)
 
 
 def test_every_family_has_a_stored_model():

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from poissa.model.arrays import Array, blocks, row_dots
+from poissa.model.arrays import Array
 from poissa.model.families import Family
+from poissa.model.feature_map import FeatureMap
 from poissa.model.groups import GroupEffect
+from poissa.model.latent_posterior import LatentPosterior
 from poissa.model.latents import Latents
+from poissa.model.nodes import Nodes
 from poissa.model.stored import stored
 from poissa.model.terms import Basis, consecutive_spans
-
-_BLOCK_ROWS = 512
 
 
 @stored("component")
@@ -30,47 +31,27 @@ class Component:
     def spans(self) -> list[slice]:
         return consecutive_spans([basis.width for basis in self.bases])
 
+    @cached_property
+    def posterior(self) -> LatentPosterior:
+        return LatentPosterior(FeatureMap(self.bases, self.mean, self.covariance))
+
     def latents(self, x: Array) -> Latents:
         """The posterior of the latent values at complete inputs x (n, d)."""
-        if len(x) <= _BLOCK_ROWS:
-            return self.latents_with_changes(x, x[:0], np.zeros(0, dtype=int))[0]
-        pieces = [self.latents(x[rows]) for rows in blocks(len(x), _BLOCK_ROWS)]
-        return Latents(
-            np.concatenate([piece.mean for piece in pieces], axis=-1),
-            np.concatenate([piece.covariance for piece in pieces], axis=-1),
-        )
+        return self.posterior.latents(Nodes.complete(x))
 
     def latents_with_changes(
         self, x: Array, changed: Array, origin: Array
     ) -> tuple[Latents, Array]:
         """The latent posterior at the records x and at counterfactuals of them.
 
-        Row j of `changed` (m, d) is x[origin[j]] with one answer changed. Returns the latents of
+        Row j of `changed` (m, d) is x[origin[j]] with some answers changed. Returns the latents of
         x followed by those of `changed`, and the (L, L, m) covariance of each counterfactual's
         latents (first index) with its record's (second index).
         """
-        count, n = len(self.bases), len(x)
-        rows = np.concatenate([x, changed]) if len(changed) else x
-        mean, covariance = np.empty((count, len(rows))), np.zeros((count, count, len(rows)))
-        cross = np.zeros((count, count, len(changed)))
-        features = []
-        for latent, (basis, span) in enumerate(zip(self.bases, self.spans, strict=True)):
-            phi, covariance[latent, latent] = basis.features(rows)
-            mean[latent] = phi @ self.mean[span]
-            features.append(phi)
-            if len(changed):
-                cross[latent, latent] = basis.residual_between(
-                    changed, x[origin], phi[n:], phi[origin]
-                )
-        for a, b, block in self._blocks:
-            pulled = features[a] @ block
-            covariance[a, b] += row_dots(pulled, features[b])
-            covariance[b, a] = covariance[a, b]
-            if len(changed):
-                cross[b, a] += row_dots(features[b][n:], pulled[origin])
-            if len(changed) and a != b:
-                cross[a, b] += row_dots(pulled[n:], features[b][origin])
-        return Latents(mean, covariance), cross
+        records = self.posterior.at(Nodes.complete(x), in_full=True)
+        found = self.posterior.beside(records, Nodes.complete(changed), origin)
+        latents = Latents.joined([records.latents, found.latents])
+        return latents, found.cross.transpose(1, 2, 0)
 
     @cached_property
     def group_effects(self) -> list[tuple[int, GroupEffect]]:
@@ -96,16 +77,6 @@ class Component:
         features, residuals = zip(*(basis.features(x) for basis in self.bases), strict=True)
         means = [phi @ weights[span] for phi, span in zip(features, self.spans, strict=True)]
         return np.array(means), np.array(residuals)
-
-    @cached_property
-    def _blocks(self) -> list[tuple[int, int, Array]]:
-        """The covariance of each pair of latents' weights, once, where it is not zero."""
-        return [
-            (a, b, np.ascontiguousarray(self.covariance[rows, columns]))
-            for a, rows in enumerate(self.spans)
-            for b, columns in enumerate(self.spans)
-            if a >= b and self.covariance[rows, columns].any()
-        ]
 
     @cached_property
     def _root(self) -> Array:

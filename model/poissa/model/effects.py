@@ -1,119 +1,171 @@
 """Each answer's effect: how the forecast differs from the one with the reference answer."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, bounded_blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.encoding import Encoding
 from poissa.model.groups import averaged_outcomes
+from poissa.model.latent_posterior import Counterfactuals, Evaluated
 from poissa.model.latents import Latents
+from poissa.model.nodes import Nodes
+from poissa.model.resets import Pairs, Resets, ResetUpdate
 
 # The last axis of the effects array.
 EFFECT_FIELDS = ("days", "days_low", "days_high", "p_any", "p_any_low", "p_any_high")
 
-# Effects are found a block at a time. The unit of cost is one node of the missing answers.
-_BLOCK_COST, _COST_OF_DRAWS = 2048, 3
 _NODES = 100
 # 2.5% and 97.5% are the third node from each end; its neighbours steady it, with no normal bias.
-_TAIL = np.array([0.0, 0.29, 0.36, 0.27, 0.08])
+_TAIL_RANKS = np.array([1, 2, 3, 4, -2, -3, -4, -5])
+_TAILS = np.kron(np.eye(2), [[0.29], [0.36], [0.27], [0.08]])
 # The first five were chosen to bring the intervals closest to those from 8,000 random draws.
 _GENERATORS = (1, 93, 51, 67, 21, 41, 27, 17, 11, 31, 37, 47)
 
 
+class _Moved(NamedTuple):
+    """The pairs of records with gaps. A reset moves their missing inputs too: no small update."""
+
+    pairs: Array
+    nodes: Nodes
+
+
 class Effects:
     def __init__(self, encoding: Encoding, reference: Array, components: tuple[Component, ...]):
-        self._reference = reference
-        self._reference_x = np.nan_to_num(encoding.encode(reference[None])[0])
-        self._inputs_of = encoding.question == np.arange(len(reference))[:, None]
-        self._learned = self._inputs_of.any(axis=1)
-        design = _design(2 * max(len(component.bases) for component in components) + 1).copy()
+        self._encoding, self._reference = encoding, reference
+        self._resets = Resets(encoding, reference)
+        self._updates = [ResetUpdate(each.posterior, self._resets) for each in components]
+        # What a pair adds to the largest arrays: its draws, or its nodes' inputs and features.
+        self._pair_size = _NODES + max(update.size for update in self._updates) // 4
+        self._node_size = len(encoding.question) + max(len(each.mean) for each in components)
+        self._latent_count = max(len(component.bases) for component in components)
+        design = _design(2 * self._latent_count + 1).copy()
         # The last dimension deals the nodes out to the components, in proportion to weight.
         limits = np.cumsum([component.weight for component in components])[:-1]
         owner = np.searchsorted(limits, (design[-1].argsort().argsort() + 0.5) / _NODES)
         design[-1] = 1  # from here on it carries the means
+        # Single precision moves a limit by a millionth of the forecast, and halves the time.
         self._shares = [
-            (component, design[[*range(2 * len(component.bases)), -1]][:, owner == index])
+            (
+                component,
+                design[[*range(2 * len(component.bases)), -1]][:, owner == index].astype(
+                    np.float32, order="C"
+                ),
+            )
             for index, component in enumerate(components)
         ]
 
     def of(self, batch: Batch) -> Array:
         """(n, questions, EFFECT_FIELDS); NaN where an answer is missing or was never learned."""
-        effects = np.full((*batch.codes.shape, len(EFFECT_FIELDS)), np.nan)
-        effects[batch.codes == self._reference] = 0.0
-        differs = (np.abs(batch.codes - self._reference) > 0) & self._learned
-        records, questions = differs.nonzero()
-        cost = np.cumsum(batch.node_counts[records] + _COST_OF_DRAWS)
-        for block in np.split(
-            np.arange(len(records)), np.flatnonzero(np.diff(cost // _BLOCK_COST)) + 1
-        ):
-            if len(block):
-                record, question = records[block], questions[block]
-                rows = slice(record[0], record[-1] + 1)
-                effects[record, question] = self._compare(
-                    batch, rows, record - rows.start, question
-                )
+        apart = np.abs(batch.codes - self._reference)
+        effects = np.where(apart, np.nan, 0.0)[..., None].repeat(len(EFFECT_FIELDS), axis=2)
+        records, questions = ((apart > 0) & self._resets.learned).nonzero()
+        kinds = self._resets.kinds(questions, batch.codes[records, questions])
+        sizes: Array | int = self._pair_size
+        if len(batch) > 1 or batch.has_gaps is not None:
+            # A record's first pair also pays for the record, and for any before it that have none.
+            per_node = self._node_size * batch.node_counts
+            paid = (per_node.cumsum() * self._latent_count)[records]
+            sizes = sizes + paid
+            sizes[1:] -= paid[:-1]
+            if batch.has_gaps is not None:
+                sizes += (per_node * batch.has_gaps)[records]
+        for block in bounded_blocks(len(records), sizes):
+            record = records[block]
+            effects[record, questions[block]] = self._compare(batch, record, kinds[block])
         return effects
 
-    def _compare(self, batch: Batch, rows: slice, origin: Array, question: Array) -> Array:
-        x = batch.x[rows]
-        n = len(x)
-        changed = np.where(self._inputs_of[question], self._reference_x, x[origin])
-        changes = batch.counterfactuals(rows, changed, origin)
-        records = np.concatenate([np.arange(n), origin]) + rows.start
-        cap = None if batch.cap is None else batch.cap[records]
-        mean, draws = np.zeros((2, len(origin))), []
-        for component, nodes in self._shares:
-            family = component.family
-            latents, cross = batch.latents_with_changes(component, changes)
-            latents = batch.exposed(component, latents, records)
-            expected = family.expected_outcomes(latents, batch.max_days, cap)
-            mean += component.weight * (expected[:, origin] - expected[:, n:])
-            actual, reference = latents.take(origin), latents.take(slice(n, None))
-            limit = None if cap is None else cap[n:, None]
+    def _compare(self, batch: Batch, record: Array, kinds: Array) -> Array:
+        rows = slice(int(record[0]), int(record[-1]) + 1)
+        nodes, origin = batch.nodes.take(rows), record - rows.start
+        pairs, n = Pairs(self._resets, nodes.centres, origin, kinds), len(nodes)
+        moved = self._moved(batch, nodes, pairs, record)
+        records = cap = None
+        if batch.log_exposure is not None:
+            records = np.concatenate([np.arange(rows.start, rows.stop), record])
+            cap = None if batch.cap is None else batch.cap[records]
+        limit = None if cap is None else cap[n:, None]
+        summary, draws = np.zeros((len(origin), 2, 3)), []
+        for (component, design), update in zip(self._shares, self._updates, strict=True):
+            family, own = component.family, component.posterior.at(nodes, in_full=True)
+            batch.remember(component, rows, own.latents)
+            found = _counterfactuals(component, update, own, pairs, moved)
+            latents = batch.exposed(
+                component, Latents.joined([own.latents, found.latents]), records
+            )
+            expected = family.expected_outcomes(latents, batch.max_days, cap).T
+            summary[..., 0] += component.weight * (expected.take(origin, axis=0) - expected[n:])
+            means = latents.mean.take(origin, axis=1), latents.mean[:, n:]
+            moments = [own.covariance.take(origin, axis=0), found.cross, found.covariance]
             if component.group_effects:
                 # A person's own effect is averaged over, so that it does not widen the interval.
-                sides, diagonal = (x[origin], changes.x), np.eye(len(cross))[..., None]
-                variance = np.stack([component.own_covariance(side, side) for side in sides], 1)
-                actual = Latents(actual.mean, actual.covariance - diagonal * variance[:, 0])
-                reference = Latents(
-                    reference.mean, reference.covariance - diagonal * variance[:, 1]
-                )
-                cross = cross - diagonal * component.own_covariance(*sides)
-                f = _paired_draws(actual, reference, cross, nodes)
+                x, z = pairs.before, pairs.after.copy()
+                if moved:
+                    z[moved.pairs] = moved.nodes.centres
+                personal = [component.own_covariance(*sides) for sides in ((x, x), (x, z), (z, z))]
+                for moment, part in zip(moments, personal, strict=True):
+                    moment -= np.eye(len(part)) * part.T[:, None]
+                f, variance = _paired_draws(means, moments, design), np.stack(personal[::2], axis=1)
                 outcomes = averaged_outcomes(family, f, variance[..., None], batch.max_days, limit)
             else:
-                f = _paired_draws(actual, reference, cross, nodes)
-                outcomes = family.outcomes(f, batch.max_days, limit)
+                outcomes = family.outcomes(
+                    _paired_draws(means, moments, design), batch.max_days, limit
+                )
             draws.append(outcomes[:, 0] - outcomes[:, 1])
-        ordered = np.concatenate(draws, axis=-1)
+        ordered = np.concatenate(draws, axis=-1) if len(draws) > 1 else draws[0]
         ordered.sort(axis=-1)
-        summary = np.array([mean, ordered[..., :5] @ _TAIL, ordered[..., -5:] @ _TAIL[::-1]])
-        return summary.T.reshape(len(origin), len(EFFECT_FIELDS))
+        summary[..., 1:] = (ordered.take(_TAIL_RANKS, axis=-1) @ _TAILS).swapaxes(0, 1)
+        return summary.reshape(len(origin), len(EFFECT_FIELDS))
+
+    def _moved(self, batch: Batch, nodes: Nodes, pairs: Pairs, record: Array) -> _Moved | None:
+        if batch.has_gaps is None or not len(chosen := batch.has_gaps[record].nonzero()[0]):
+            return None
+        changed = pairs.take(chosen).after
+        if batch.filled_in is not None:
+            changed = self._encoding.filled(
+                np.where(batch.filled_in[record[chosen]], np.nan, changed)
+            )
+        return _Moved(chosen, nodes.moved(pairs.origin[chosen], changed, self._encoding.precision))
 
 
-def _paired_draws(actual: Latents, reference: Latents, cross: Array, nodes: Array) -> Array:
+def _counterfactuals(
+    component: Component, update: ResetUpdate, own: Evaluated, pairs: Pairs, moved: _Moved | None
+) -> Counterfactuals:
+    if not moved:
+        return update.of(own, pairs)
+    afresh = component.posterior.beside(own, moved.nodes, pairs.origin[moved.pairs])
+    if len(moved.pairs) == len(pairs.origin):
+        return afresh
+    found = update.of(own, pairs)
+    for updated, right in zip(found, afresh, strict=True):
+        updated[moved.pairs] = right
+    return found
+
+
+def _paired_draws(means: tuple[Array, Array], moments: list[Array], design: Array) -> Array:
     """(L, 2, m, nodes) joint draws of the latents with the own and with the reference answer.
 
-    The first dimensions of the nodes, which are the most even, drive the difference. The last is 1.
+    `means` are (L, m). `moments` are the (m, L, L) covariances of the own, of the reference with
+    the own, and of the reference. The first dimensions of the design, which are the most even,
+    drive the difference. The last is 1.
     """
-    count, pairs = actual.mean.shape
-    joint = np.empty((2 * count, 2 * count, pairs))
-    with_own = actual.covariance - cross
-    joint[:count, :count] = with_own + reference.covariance - cross.swapaxes(0, 1)
-    joint[count:, :count] = with_own.swapaxes(0, 1)
-    joint[:count, count:] = with_own
-    joint[count:, count:] = actual.covariance
-    joint.reshape(-1, pairs)[:: 2 * count + 1] += 1e-10  # the diagonal
-    root = np.linalg.cholesky(joint.transpose(2, 0, 1)).transpose(1, 0, 2)
-    affine = np.empty((count, 2, pairs, 2 * count + 1))
+    own, cross, reference = moments
+    pairs, count, _ = own.shape
+    joint = np.empty((pairs, 2 * count, 2 * count))  # only its lower triangle is read
+    with_own = np.subtract(own, cross.swapaxes(1, 2), out=joint[:, count:, :count])
+    joint[:, :count, :count] = with_own + reference - cross
+    joint[:, count:, count:] = own
+    joint.reshape(pairs, -1)[:, :: 2 * count + 1] += 1e-10  # the diagonal
+    root = np.linalg.cholesky(joint).swapaxes(0, 1)
+    affine = np.empty((count, 2, pairs, 2 * count + 1), design.dtype)
     affine[:, 0, :, :-1], affine[:, 1, :, :-1] = root[count:], root[count:] - root[:count]
-    affine[:, 0, :, -1], affine[:, 1, :, -1] = actual.mean, reference.mean
-    draws = affine.reshape(-1, 2 * count + 1) @ nodes
-    return np.asarray(draws.reshape(count, 2, pairs, nodes.shape[1]))
+    affine[:, 0, :, -1], affine[:, 1, :, -1] = means
+    draws = affine.reshape(-1, 2 * count + 1) @ design
+    return np.asarray(draws.reshape(count, 2, pairs, design.shape[1]))
 
 
 @cache

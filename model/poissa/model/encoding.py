@@ -1,12 +1,13 @@
 """Codes to standardised inputs, and the distribution of the inputs that are missing."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array, bounded_blocks
 from poissa.model.stored import stored
 from poissa.reprs import brief_repr
 
@@ -25,41 +26,28 @@ class MissingValues:
     mean: Array  # (m, k)
     covariance: Array  # (m, k, k), or (1, k, k) if the rows all lack the same inputs
 
-    def nodes(self, x: Array) -> Array:
-        """(m, nodes, d) completions of x[rows] with exactly that mean and covariance."""
-        offsets = np.linalg.cholesky(self.covariance) @ _cosine_design(self.columns.shape[1])
-        completed = np.repeat(x[self.rows, None, :], offsets.shape[2], axis=1)
-        completed[np.arange(len(self.rows))[:, None], :, self.columns] = (
-            self.mean[..., None] + offsets
-        )
-        return completed
-
-
-@cache
-def _cosine_design(count: int) -> Array:
-    """(count, count + 1) nodes with mean 0 and covariance I: the fewest such, all within ±√2."""
-    angles = np.outer(np.arange(1, count + 1), np.arange(count + 1) + 0.5) / (count + 1)
-    return np.asarray(np.sqrt(2) * np.cos(np.pi * angles))
-
 
 def missing_values(x: Array, precision: Array) -> Iterator[MissingValues]:
     """Condition a zero-mean Gaussian on each row's observed inputs (Bishop 2006, eq. 2.73-75)."""
     missing = np.isnan(x)
-    counts = np.count_nonzero(missing, axis=1)
-    for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
-        alike = np.flatnonzero(counts == count)
+    counts = missing.sum(axis=1)
+    for count in np.bincount(counts)[1:].nonzero()[0].tolist():
+        count += 1
+        (alike,) = (counts == count).nonzero()
         for rows in _common_patterns(missing, alike):
             lacking = np.flatnonzero(missing[rows[0]])
             covariance = np.linalg.inv(precision[np.ix_(lacking, lacking)])
             mean = -np.where(missing[rows], 0, x[rows]) @ precision[:, lacking] @ covariance
             yield MissingValues(rows, np.broadcast_to(lacking, mean.shape), mean, covariance[None])
             alike = np.setdiff1d(alike, rows, assume_unique=True)
-        for block in blocks(len(alike), max(1, 500_000 // (count * x.shape[1]))):
+        for block in bounded_blocks(len(alike), count * x.shape[1]):
             rows = alike[block]
-            columns = np.nonzero(missing[rows])[1].reshape(-1, count)
-            covariance = np.linalg.inv(precision[columns[:, :, None], columns[:, None, :]])
-            pull = np.take_along_axis(np.where(missing[rows], 0, x[rows]) @ precision, columns, 1)
-            yield MissingValues(rows, columns, -(covariance @ pull[..., None])[..., 0], covariance)
+            lacking = missing[rows]
+            columns = lacking.nonzero()[1].reshape(-1, count)
+            cells = columns[:, :, None] * len(precision) + columns[:, None, :]
+            covariance = np.linalg.inv(precision.take(cells))
+            pull = (np.where(lacking, 0, -x[rows]) @ precision)[lacking].reshape(-1, count, 1)
+            yield MissingValues(rows, columns, (covariance @ pull)[..., 0], covariance)
 
 
 def _common_patterns(missing: Array, rows: Array) -> list[Array]:
@@ -68,8 +56,8 @@ def _common_patterns(missing: Array, rows: Array) -> list[Array]:
         return []
     packed = np.ascontiguousarray(np.packbits(missing[rows], axis=1))
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-    _, pattern, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    return [rows[pattern == common] for common in np.flatnonzero(sizes >= _COMMON_ROWS)]
+    common = (key for key, size in Counter(keys.tolist()).items() if size >= _COMMON_ROWS)
+    return [rows[keys == np.void(key)] for key in common]
 
 
 @stored("encoding")
@@ -103,13 +91,13 @@ class Encoding:
 
     def encode(self, codes: Array) -> Array:
         """(n, d) inputs, with NaN where the answer is missing."""
-        x = np.ascontiguousarray(self.known_codes(codes)[:, self.question])
-        indicators, skewed, groups = self._special_inputs
+        x = np.ascontiguousarray(self.known_codes(codes)).take(self.question, axis=1)
+        indicators, levels, skewed, knees, groups = self._special_inputs
         if len(indicators):
-            chosen = x[:, indicators]
-            x[:, indicators] = np.where(np.isnan(chosen), np.nan, chosen == self.level[indicators])
+            # Unlike ==, this keeps NaN.
+            x[:, indicators] = 1 - np.sign(np.abs(x.take(indicators, axis=1) - levels))
         if len(skewed):
-            x[:, skewed] = np.arcsinh(x[:, skewed] / self.knee[skewed])
+            x[:, skewed] = np.arcsinh(x.take(skewed, axis=1) / knees)
         if len(groups):
             x[:, groups] = np.nan_to_num(x[:, groups] + 1)
         x -= self.centre
@@ -143,4 +131,6 @@ class Encoding:
 
     @cached_property
     def _special_inputs(self) -> tuple[Array, ...]:
-        return tuple(map(np.flatnonzero, (self.level >= 0, self.knee, self.level == GROUP)))
+        indicators, skewed = np.flatnonzero(self.level >= 0), np.flatnonzero(self.knee)
+        levels, groups = self.level[indicators].astype(float), np.flatnonzero(self.level == GROUP)
+        return indicators, levels, skewed, self.knee[skewed], groups

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from poissa.errors import InputError
 from poissa.model.answers import Answers
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, bounded_blocks
 from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.effects import EFFECT_FIELDS, Effects
@@ -154,7 +154,10 @@ def quantiles_of(pmf: Array, levels: Sequence[float]) -> Array:
 
 
 def _count_below(cdf: Array, levels: Sequence[float]) -> Array:
-    return np.asarray((cdf[:, None] < np.array(levels)[:, None]).sum(axis=2))
+    found, column = np.empty((len(cdf), len(levels)), np.intp), np.array(levels)[:, None]
+    for rows in bounded_blocks(len(cdf), cdf.shape[1] * len(levels)):
+        (cdf[rows, None] < column).sum(axis=2, out=found[rows])
+    return found
 
 
 def _list_names(marked: Array, names: Sequence[str]) -> Any:

@@ -1,5 +1,6 @@
 """The Gaussian posterior of each record's latent values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +15,15 @@ from poissa.reprs import brief_repr
 class Latents:
     mean: Array  # (L, n)
     covariance: Array  # (L, L, n)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Latents"]) -> "Latents":
+        if len(pieces) == 1:
+            return pieces[0]
+        return cls(
+            np.concatenate([piece.mean for piece in pieces], axis=-1),
+            np.concatenate([piece.covariance for piece in pieces], axis=-1),
+        )
 
     def __len__(self) -> int:
         return int(self.mean.shape[1])

@@ -12,12 +12,12 @@ import pandas as pd
 from poissa.errors import InputError, require_frame, require_type
 from poissa.ids import insert_ids, require_distinct_ids
 from poissa.model.answers import AnswerReader, Answers, find_column
-from poissa.model.arrays import Array, blocks, one_blas_thread
+from poissa.model.arrays import Array, bounded_blocks, one_blas_thread
 from poissa.model.batch import Batch
 from poissa.model.component import Component
 from poissa.model.display import Summary, to_frame
 from poissa.model.drift import DriftReference
-from poissa.model.effects import Effects
+from poissa.model.effects import EFFECT_FIELDS, Effects
 from poissa.model.encoding import Encoding
 from poissa.model.forecast import Forecasts, Request
 from poissa.model.questionnaire import Questionnaire
@@ -26,8 +26,6 @@ from poissa.model.stored import stored
 from poissa.model.summary import Comparison, Estimate, Parent, Validation
 from poissa.model.team import TEAM_QUANTILES, TeamForecast, forecast_team
 from poissa.model.team_sharing import Sharing
-
-_BLOCK_ROWS = 512
 
 
 @stored("model")
@@ -169,7 +167,8 @@ class Model:
     def empty_forecasts(self, answers: Answers, request: Request) -> Forecasts:
         """Forecasts that are yet to be filled in."""
         # A level too rare to learn from is integrated over, so it is listed as missing too.
-        answers = replace(answers, codes=self.encoding.known_codes(answers.codes))
+        if (codes := self.encoding.known_codes(answers.codes)) is not answers.codes:
+            answers = replace(answers, codes=codes)
         return Forecasts(self.questionnaire, answers, request)
 
     def log_scores(self, answers: Answers, y: Array, long: int = 0) -> Array:
@@ -181,11 +180,23 @@ class Model:
 
     def batches(self, answers: Answers) -> Iterator[tuple[Array, Batch]]:
         """The accepted records a few at a time, with their positions."""
-        accepted = np.flatnonzero(answers.accepted)
-        with one_blas_thread() if len(accepted) > _BLOCK_ROWS else nullcontext():
-            for block in blocks(len(accepted), _BLOCK_ROWS):
+        accepted = answers.accepted.nonzero()[0]
+        sizes: Array | int = self._numbers_per_record
+        if len(accepted) > 1:
+            gaps = np.isnan(self.encoding.known_codes(answers.codes))
+            sizes = np.maximum(sizes, np.einsum("nq,q->n", gaps, self._numbers_per_gap))[accepted]
+        parts = list(bounded_blocks(len(accepted), sizes))
+        # For a single batch, limiting the threads costs more than it saves.
+        with one_blas_thread() if len(parts) > 1 else nullcontext():
+            for block in parts:
                 rows = accepted[block]
-                yield rows, Batch(self.questionnaire, self.encoding, answers.take(rows))
+                whole = len(rows) == len(answers)
+                yield (
+                    rows,
+                    Batch(
+                        self.questionnaire, self.encoding, answers if whole else answers.take(rows)
+                    ),
+                )
 
     @cached_property
     def reference_codes(self) -> Array:
@@ -225,6 +236,21 @@ class Model:
             facts["Updated from"] = self.parent.uri or "an unregistered model"
         facts["Validation"] = str(self.validation or "none; `train` validates, `fit` does not")
         return facts
+
+    @cached_property
+    def _numbers_per_record(self) -> int:
+        """What a complete record adds to a batch's arrays: its pmfs or its effects, if large."""
+        latents = max(len(component.bases) for component in self.components)
+        days = self.questionnaire.response.max_days + 1
+        return max(
+            (latents + 1) // 2 * days, len(EFFECT_FIELDS) * len(self.encoding.question), 1024
+        )
+
+    @cached_property
+    def _numbers_per_gap(self) -> Array:
+        """(questions,) what a missing answer adds: a node for each of its inputs."""
+        question = self.encoding.question
+        return len(question) * np.bincount(question, minlength=len(self.questionnaire.questions))
 
     @cached_property
     def _effects(self) -> Effects:

@@ -17,7 +17,7 @@ from poissa.model.arrays import Array, blocks
 from poissa.model.batch import Batch
 from poissa.model.forecast import Forecasts, Request
 from poissa.model.privacy import MIN_PEOPLE, enough
-from poissa.model.team_sharing import Completions, SharedVariance, Units
+from poissa.model.team_sharing import SharedVariance, Units
 from poissa.model.team_total import IndependentSum, Total, mixture_quantiles
 
 if TYPE_CHECKING:
@@ -105,13 +105,12 @@ class Team:
 
     def _add(self, rows: Array, batch: Batch) -> Array:
         """Add a batch to each component's total, and return its members' pmfs."""
-        completions = Completions(batch, self._model.encoding)
         mixed = np.zeros((len(batch), batch.max_days + 1))
         for index, component in enumerate(self._model.components):
             (member,) = batch.members((component,))
             pmf = batch.pmf_of([member])
             self._sums[index] = self._sums[index].plus(pmf)
-            self._shared[index].add(rows, batch, completions, member, pmf @ np.arange(pmf.shape[1]))
+            self._shared[index].add(rows, batch, member, pmf @ np.arange(pmf.shape[1]))
             mixed += component.weight * pmf
         self._most_days += len(batch) * batch.max_days if batch.cap is None else batch.cap.sum()
         return mixed

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poissa.model.answers import TEAM, Answers
-from poissa.model.arrays import Array, row_dots
+from poissa.model.arrays import Array, bounded_blocks, row_dots
 from poissa.model.batch import Batch, Member
 from poissa.model.component import Component
-from poissa.model.encoding import GROUP, Encoding, missing_values
+from poissa.model.encoding import GROUP
 from poissa.model.groups import NO_INPUT, GroupEffect
 from poissa.model.latents import Latents
+from poissa.model.nodes import Nodes
 from poissa.model.stored import stored
 from poissa.reprs import brief_repr
 
@@ -59,33 +60,6 @@ class Units:
         return cls(answers.units(team), groups, input_of.get(team))
 
 
-class Completions:
-    """A batch's inputs, with several equally likely completions of each record that has gaps."""
-
-    def __init__(self, batch: Batch, encoding: Encoding) -> None:
-        x = encoding.encode(batch.codes)
-        encoding.fill_often_missing(x)
-        owners = [np.flatnonzero(~np.isnan(x).any(axis=1))]
-        nodes = [x[owners[0]]]
-        for gaps in missing_values(x, encoding.precision):
-            completed = gaps.nodes(x)
-            owners.append(gaps.rows.repeat(completed.shape[1]))
-            nodes.append(completed.reshape(-1, x.shape[1]))
-        owner = np.concatenate(owners)
-        self.x = np.concatenate(nodes)[np.argsort(owner, kind="stable")]
-        self.sizes = np.bincount(owner)
-
-    def average(self, values: Array) -> Array:
-        """Each record's mean of values (nodes, k) over its completions."""
-        if len(values) == len(self.sizes):
-            return values
-        sums = np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes)
-        return np.asarray(sums / self.sizes[:, None])
-
-    def repeat(self, values: Array) -> Array:
-        return values.repeat(self.sizes, axis=0)
-
-
 class SharedVariance:
     """The sum, over pairs of different members, of the covariance of their days in one component.
 
@@ -108,9 +82,7 @@ class SharedVariance:
             for group_input, columns in self._columns.items()
         }
 
-    def add(
-        self, rows: Array, batch: Batch, completions: Completions, member: Member, days: Array
-    ) -> None:
+    def add(self, rows: Array, batch: Batch, member: Member, days: Array) -> None:
         """Take in the records `rows`, whose expected days are `days`."""
         self._days += days.sum(), days @ days
         # As on a logit scale, days near their limit have little room to move.
@@ -121,14 +93,18 @@ class SharedVariance:
         if not covariance.any():
             return
         slopes = _log_slopes(member, batch)
-        gradients = days[:, None] * _log_gradients(self._component, completions, slopes)
+        for part in bounded_blocks(len(batch), batch.node_counts * len(covariance)):
+            gradients = _log_gradients(self._component, batch.nodes.take(part), slopes[part])
+            self._add_gradients(rows[part], days[part], days[part, None] * gradients)
+
+    def _add_gradients(self, rows: Array, days: Array, gradients: Array) -> None:
         for group_input, columns in self._columns.items():
             of_unit = gradients[:, columns]
             sums = np.column_stack([days, days**2, row_dots(of_unit, of_unit), of_unit])
             np.add.at(self._by_unit[group_input], self._units.groups[group_input][rows], sums)
             gradients[:, columns] = 0
         self._gradient += gradients.sum(axis=0)
-        self._self_pairs += float(np.vdot(gradients @ covariance, gradients))
+        self._self_pairs += float(np.vdot(gradients @ self._component.covariance, gradients))
 
     def total(self, sharing: Sharing) -> float:
         pairs = self._days[0] ** 2 - self._days[1]
@@ -180,17 +156,17 @@ def _log_slopes(member: Member, batch: Batch) -> Array:
     return np.asarray((logs[1:] - logs[0]).T / _STEP)
 
 
-def _log_gradients(component: Component, completions: Completions, slopes: Array) -> Array:
+def _log_gradients(component: Component, nodes: Nodes, slopes: Array) -> Array:
     """(n, P) gradients of each record's log expected days in the weights.
 
-    Completions with more days count for more. So if a skipped question matters more than the model
+    Nodes with more days count for more. So if a skipped question matters more than the model
     thinks, the days of all who skipped it rise together.
     """
-    slopes = completions.repeat(slopes)
-    features = [basis.features(completions.x)[0] for basis in component.bases]
+    slopes = nodes.repeat(slopes)
+    features = [basis.features(nodes.x)[0] for basis in component.bases]
     gradients = np.hstack(
         [phi * slope[:, None] for phi, slope in zip(features, slopes.T, strict=True)]
     )
     log_days = gradients @ component.mean[:, None]
-    gradients *= 1 + log_days - completions.repeat(completions.average(log_days))
-    return completions.average(gradients)
+    gradients *= 1 + log_days - nodes.repeat(nodes.average(log_days))
+    return nodes.average(gradients)

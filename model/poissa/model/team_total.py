@@ -8,7 +8,7 @@ import numpy as np
 from numpy.fft import irfft, rfft
 from scipy.fft import next_fast_len
 
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, blocks, bounded_blocks
 
 _NEGLIGIBLE = 1e-11  # the chance that is cut from each end of a sum
 _FAN = 12  # pmfs convolved at once: few enough that their transforms stay short
@@ -58,8 +58,10 @@ def _convolve_in_groups(pmfs: Array) -> Array:
     bound = ((log_mgf - math.log(_NEGLIGIBLE)) / tilts).min(axis=1).max()
     longest = min(count, _FAN) * (width - 1) + 1
     length = next_fast_len(min(int(bound) + 1, longest), real=True)
-    spectra = rfft(pmfs, length)
-    products = np.array([spectra[start : start + _FAN].prod(axis=0) for start in starts])
+    products = []
+    for groups in bounded_blocks(len(starts), _FAN * length):
+        spectra = rfft(pmfs[groups.start * _FAN : groups.stop * _FAN], length)
+        products += [spectra[rows].prod(axis=0) for rows in blocks(len(spectra), _FAN)]
     return np.asarray(np.maximum(irfft(products, length), 0))
 
 

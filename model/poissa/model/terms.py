@@ -1,9 +1,10 @@
 """The terms that add up to a latent function. A priori, every feature's weight is N(0, 1)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,6 +14,9 @@ from poissa.model.kernels import Kernel
 from poissa.model.stored import stored
 
 JITTER = 1e-6
+
+# A function's input (-1 for none), then all else that defines it. Equal ones are the same function.
+Identity: TypeAlias = tuple[int, Hashable]
 
 
 class Term(ABC):
@@ -32,9 +36,10 @@ class Term(ABC):
         """The prior variance at each row that the features leave out."""
         return 0.0
 
-    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:
-        """The prior covariance of each row of x with that row of z that their features omit."""
-        return 0.0
+    @property
+    def identities(self) -> list[Identity] | None:
+        """What each function is, if none depends on more than one input."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,10 @@ class Constant(FiniteTerm):
     def functions(self, x: Array) -> Array:
         return np.ones((len(x), 1))
 
+    @property
+    def identities(self) -> list[Identity]:
+        return [(-1, Constant)]
+
 
 @stored("linear")
 @dataclass(frozen=True, eq=False)
@@ -74,6 +83,10 @@ class Linear(FiniteTerm):
 
     def functions(self, x: Array) -> Array:
         return x.take(self.inputs, axis=1)
+
+    @property
+    def identities(self) -> list[Identity] | None:
+        return [(each, Linear) for each in self.inputs.tolist()]
 
 
 @stored("rotated-linear")
@@ -85,6 +98,10 @@ class RotatedLinear(Linear):
 
     def functions(self, x: Array) -> Array:
         return np.asarray(super().functions(x) @ self.rotation)
+
+    @property
+    def identities(self) -> None:
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +117,17 @@ class Curved(FiniteTerm):
         """(m, count) functions at m positions in [0, 1]."""
 
     def functions(self, x: Array) -> Array:
-        position = np.clip((x.take(self.inputs, axis=1) - self.low) / (self.high - self.low), 0, 1)
+        position = ((x.take(self.inputs, axis=1) - self.low) / (self.high - self.low)).clip(0, 1)
         return self.at(position.ravel(), self.width // len(self.inputs)).reshape(len(x), self.width)
+
+    @cached_property
+    def identities(self) -> list[Identity]:
+        count = self.width // len(self.inputs)
+        return [
+            (each, (type(self), low, high, count, order))
+            for each, low, high in zip(self.inputs.tolist(), self.low, self.high, strict=True)
+            for order in range(count)
+        ]
 
 
 @stored("polynomial")
@@ -166,6 +192,14 @@ class RankCurve(FiniteTerm):
         return functions.reshape(len(x), self.width)
 
     @cached_property
+    def identities(self) -> list[Identity]:
+        return [
+            (each, (knots.tobytes(), ranks.tobytes(), order))
+            for each, knots, ranks in zip(self.inputs.tolist(), self.knots, self.ranks, strict=True)
+            for order in range(self.width // len(self.inputs))
+        ]
+
+    @cached_property
     def _end_to_end(self) -> tuple[Array, ...]:
         """The inputs' knots shifted onto one axis, so that one interpolation serves them all."""
         low, high = np.array([(knots[0], knots[-1]) for knots in self.knots]).T
@@ -195,19 +229,27 @@ class Process(Term):
         return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0].T)
 
     def features(self, x: Array) -> Array:
-        covariance = self.kernel.linearise(x.take(self.inputs, axis=1), self.points)[0]
-        return np.asarray(covariance @ self.whitening)
+        return np.asarray(self.covariances(x) @ self.whitening)
+
+    def covariances(self, x: Array) -> Array:
+        """(n, width) with the inducing points."""
+        return self._against_points(x.take(self.inputs, axis=1))
+
+    @cached_property
+    def _against_points(self) -> Callable[[Array], Array]:
+        return self.kernel.against(self.points)
 
     def with_hyperparameters(self, values: dict[str, Array]) -> Self:
         return replace(self, kernel=replace(self.kernel, **values))  # type: ignore[type-var]
 
     def residual(self, x: Array, features: Array) -> Array:
-        prior = self.kernel.linearise_diagonal(x.take(self.inputs, axis=1))[0]
-        return np.asarray(np.maximum(prior - row_dots(features, features), 0.0))
+        return np.asarray(np.maximum(self.prior(x) - row_dots(features, features), 0.0))
 
-    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array:
-        prior = self.kernel.paired(x.take(self.inputs, axis=1), z.take(self.inputs, axis=1))
-        return np.asarray(prior - row_dots(of_x, of_z))
+    def prior(self, x: Array, z: Array | None = None) -> Array:
+        """The prior variance at each row of x or, given z, its covariance with that row of z."""
+        if z is None:
+            return self.kernel.linearise_diagonal(x.take(self.inputs, axis=1))[0]
+        return self.kernel.paired(x.take(self.inputs, axis=1), z.take(self.inputs, axis=1))
 
 
 @stored("interactions")
@@ -249,12 +291,6 @@ class Basis:
             if not isinstance(term, FiniteTerm):
                 residual += term.residual(x, phi)
         return features, residual
-
-    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:
-        return sum(
-            term.residual_between(x, z, of_x[:, span], of_z[:, span])
-            for term, span in zip(self.terms, self.spans, strict=True)
-        )
 
 
 def consecutive_spans(widths: list[int]) -> list[slice]:

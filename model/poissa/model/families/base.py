@@ -75,6 +75,7 @@ class Family(ABC):
         """(2, ...) the `outcome_names` at given latent values.
 
         For days these are the expected days, at most `cap`, and the chance of any absence.
+        Where f has single precision, so may they.
         """
 
     @abstractmethod

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from poissa.model.arrays import Array
 from poissa.model.families.base import Family, Likelihood, Part
 from poissa.model.families.bernoulli import Bernoulli
-from poissa.model.families.jet import logistic, softplus
+from poissa.model.families.jet import softplus
 from poissa.model.latents import Latents, hermite_rule
 from poissa.model.stored import stored
 
@@ -46,12 +47,17 @@ class Gated(Family):
         return total
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
-        return np.asarray(
-            sum(
-                logistic(f[0] if side else -f[0]) * family.outcomes(f[span], max_days, cap)
-                for side, family, span in self._counting_branches()
-            )
-        )
+        total = None
+        for side, family, span in self._counting_branches():
+            # The logistic function, through tanh, which is the fastest and cannot overflow.
+            chance = np.tanh(f[0] * (0.5 if side else -0.5))
+            chance += 1
+            chance *= 0.5
+            outcomes = family.outcomes(f[span], max_days, cap)
+            outcomes *= chance
+            total = outcomes if total is None else np.add(total, outcomes, out=total)
+        assert total is not None
+        return total
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
         total = np.zeros((2, len(latents)))
@@ -68,16 +74,27 @@ class Gated(Family):
                 start += family.latent_count
 
 
+@cache
+def _gate_rule() -> tuple[Array, Array]:
+    """The nodes as rows [1, z], and the weights that give the moments of z up to the second."""
+    nodes, weights = hermite_rule(32)
+    return np.vander(nodes, 2, increasing=True), weights * nodes ** np.arange(3)[:, None]
+
+
 def _behind_gate(latents: Latents, side: int, span: slice) -> tuple[Array, Latents]:
     """The chance of one branch, and the moments of its latents given that it was chosen.
 
     Those are exact moments, and the latents stay exactly Gaussian if the gate is independent.
     """
-    nodes, weights = hermite_rule(32)
-    sd = latents.sd()
-    logit = latents.mean[0][:, None] + sd[:, None] * nodes
-    powers = np.array([weights, weights * nodes, weights * nodes**2])
-    chance, first, second = powers @ logistic(logit if side else -logit).T
+    nodes, powers = _gate_rule()
+    sd, odds = latents.sd(), np.empty((2, len(latents)))
+    odds[0], odds[1] = latents.mean[0], sd
+    odds = (-nodes if side else nodes) @ odds
+    np.exp(odds.clip(-300.0, 300.0, out=odds), out=odds)
+    odds += 1
+    chance, first, second = powers @ np.reciprocal(odds, out=odds)
+    if not latents.covariance[0, span].any():
+        return chance, Latents(latents.mean[span], latents.covariance[span, span])
     shift = first / chance
     loading = latents.covariance[0, span] / sd
     narrowing = loading[:, None] * loading * (second / chance - shift**2 - 1)

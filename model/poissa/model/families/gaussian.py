@@ -59,6 +59,7 @@ class Continuous(Likelihood):
         raise InputError("a continuous family has no distribution of days and cannot be served")
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
+        f = f.astype(float)  # single precision could not hold a large centre
         return np.array(np.broadcast_arrays(self._level(f[0]), self.error_sd(f)))
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:

@@ -13,12 +13,13 @@ learned marginal, so no record's tail can be wilder than that of the last band.
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array, blocks, bounded_blocks
 from poissa.model.families.base import Likelihood
 from poissa.model.families.jet import Jet, softplus, softplus_derivatives
 from poissa.model.families.shape import learn_shape, move_shape
@@ -31,7 +32,7 @@ _LOADING_CONTRASTS, _CONTRASTS = 5, 7
 LOADING_PARAMETERS = tuple(f"loading_{index}" for index in range(_LOADING_CONTRASTS))
 LOGIT_PARAMETERS = tuple(f"logit_{index}" for index in range(_CONTRASTS))
 _NAMES = LOADING_PARAMETERS + LOGIT_PARAMETERS
-_BLOCK = 4096  # latent values whose logits fit the processor's cache
+_BLOCK_BYTES = 32768  # of latent values, so that their logits fit the processor's cache
 _UNSET = partial(np.zeros, 0)
 _BAND_WIDTH = 0.1  # in normal scores of the marginal
 _LAST_BAND_ROWS, _LAST_BAND_SHARE = 1, 0.001  # the outer bands expect at least this much
@@ -39,6 +40,8 @@ _MATCHING_ROUNDS, _MATCHED = 5, 0.05
 # Gauss-Hermite nodes along one axis, by the sd that the axis gives a band's logit.
 _NODE_LIMITS, _NODE_COUNTS = np.array([0.12, 0.3, 0.7, 1.2, 2.5]), np.array([2, 3, 5, 8, 14, 80])
 _RULE_SHAPE = (len(_NODE_COUNTS),) * 3
+_RULE_STRIDES = len(_NODE_COUNTS) ** np.array([2, 1, 0])
+_NUGGET = 1e-12 * np.eye(3)
 
 
 @stored("hazard")
@@ -176,22 +179,27 @@ class Hazard(Likelihood):
         return pmf
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
-        flat, outcomes = f.reshape(3, -1), np.zeros((2, f[0].size))
+        flat, outcomes = f.reshape(3, -1), np.zeros((2, f[0].size), f.dtype)
         caps = None if cap is None else np.broadcast_to(cap, f.shape[1:]).ravel()
-        for block in blocks(flat.shape[1], _BLOCK):
-            odds, days = self._one_plus_odds_of_ending(flat[:, block]), outcomes[0, block]
-            steps = self._steps(None if caps is None else caps[block])
+        for block in blocks(flat.shape[1], _BLOCK_BYTES // f.itemsize):
+            odds, (days, any_days) = (
+                self._one_plus_odds_of_ending(flat[:, block]),
+                outcomes[:, block],
+            )
+            steps = self._steps(None if caps is None else caps[block]).astype(f.dtype)
             # Horner's rule on Σ_b P(beyond b) × what the next band adds to the days.
-            for index in reversed(range(len(odds))):
-                days += steps[index + 1]
-                days /= odds[index]
+            for step, divisor in zip(steps[:0:-1], odds[::-1], strict=True):
+                days += step
+                days /= divisor
             days += steps[0]
-            outcomes[1, block] = 1 - self.within[0] * (1 - 1 / odds[0])
+            at_zero = float(self.within[0])
+            np.divide(at_zero, odds[0], out=any_days)
+            any_days += 1 - at_zero
         return outcomes.reshape(2, *f.shape[1:])
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
         beyond, steps = self._beyond(latents), self._steps(cap)
-        days = steps[0] + (beyond.T * steps[1:].T).sum(axis=1)
+        days = steps[0] + np.vecdot(beyond.T, steps[1:].T)
         return np.array([days, 1 - self.within[0] * (1 - beyond[0])])
 
     @cached_property
@@ -219,44 +227,56 @@ class Hazard(Likelihood):
         return self._capped_steps[:, -1 if cap is None else cap]
 
     def _one_plus_odds_of_ending(self, f: Array) -> Array:
-        """(B, ...) the reciprocal of the chance of going beyond each band, once it is reached."""
-        minus_f = np.full((4, f[0].size), -1.0)
-        np.negative(f.reshape(3, -1), out=minus_f[:3])
-        odds = self._weights @ minus_f
-        with np.errstate(over="ignore"):
-            np.exp(odds, out=odds)
-        odds += 1
-        return np.asarray(odds.reshape(len(odds), *f.shape[1:]))
+        """(B, n) the reciprocal of the chance of going beyond each band, once it is reached."""
+        minus_f = np.empty((4, f.shape[1]), f.dtype)
+        np.negative(f, out=minus_f[:3])
+        minus_f[3] = -1
+        return _one_plus_exp(self._weights.astype(f.dtype, copy=False) @ minus_f)
 
     def _beyond(self, latents: Latents) -> Array:
         """(B, n) the chance of going beyond each band, by product Gauss-Hermite rules.
 
         Each record gets the rule that its own uncertainty needs, whatever batch it is in.
         """
-        root = np.linalg.cholesky(latents.covariance.T + 1e-12 * np.eye(3))
-        reach = np.abs(self._weights[:, :3] @ root).max(axis=1)
-        rules = np.ravel_multi_index(tuple(_NODE_LIMITS.searchsorted(reach).T), _RULE_SHAPE)
-        beyond = np.empty((len(self.logits), len(latents)))
-        for rule in np.flatnonzero(np.bincount(rules)).tolist():
-            rows, (nodes, weights) = np.flatnonzero(rules == rule), _product_rule(rule)
-            f = (root[rows] @ nodes).swapaxes(0, 1) + latents.mean[:, rows, None]
-            chances = 1 / self._one_plus_odds_of_ending(f)
-            if chances[0].size < 200:
-                chances = chances.cumprod(axis=0)
-            else:  # the same, and much faster for long rows
-                for index in range(1, len(chances)):
-                    chances[index] *= chances[index - 1]
-            beyond[:, rows] = chances @ weights
+        count, n = len(self.logits), len(latents)
+        affine = np.zeros((4, 4, n))  # from the nodes [z₀, z₁, z₂, 1] to [f₀, f₁, f₂, 1]
+        affine[:3, :3] = np.linalg.cholesky(latents.covariance.T + _NUGGET).transpose(1, 2, 0)
+        affine[:3, 3], affine[3, 3] = latents.mean, 1
+        logits = (self._weights @ affine.reshape(4, -1)).reshape(count, 4, n)
+        rules = _RULE_STRIDES @ _NODE_LIMITS.searchsorted(np.abs(logits[:, :3]).max(axis=0))
+        logits, beyond = logits.swapaxes(1, 2).copy(), np.empty((count, n))
+        for rule in set(rules.tolist()):
+            (alike,), (minus_nodes, weights) = (rules == rule).nonzero(), _product_rule(rule)
+            for block in bounded_blocks(len(alike), 4 * count * len(weights)):
+                rows = alike[block]
+                chances = _one_plus_exp(logits.take(rows, axis=1).reshape(-1, 4) @ minus_nodes)
+                by_band = np.reciprocal(chances, out=chances).reshape(count, -1)
+                if by_band.shape[1] < 150:
+                    np.multiply.accumulate(by_band, out=by_band)
+                else:  # the same, and much faster for long rows
+                    for earlier, later in pairwise(by_band):
+                        later *= earlier
+                beyond[:, rows] = (chances @ weights).reshape(count, -1)
         return beyond
+
+
+@np.errstate(over="ignore")
+def _one_plus_exp(values: Array) -> Array:
+    """In place."""
+    np.exp(values, out=values)
+    values += 1
+    return values
 
 
 @cache
 def _product_rule(rule: int) -> tuple[Array, Array]:
-    """(3, q) nodes and their weights; `rule` numbers a choice of node counts for the three axes."""
+    """(4, q) nodes -[z₀, z₁, z₂, 1] and their weights; `rule` numbers the axes' node counts."""
     counts = np.minimum(_NODE_COUNTS[list(np.unravel_index(rule, _RULE_SHAPE))], [80, 14, 14])
     # The overall level moves all bands together, so that its effect compounds along them.
     nodes, weights = zip(*map(hermite_rule, (counts + np.array([1, 0, 0])).tolist()), strict=True)
-    return np.reshape(np.meshgrid(*nodes), (3, -1)), np.prod(np.meshgrid(*weights), axis=0).ravel()
+    return -np.reshape(np.meshgrid(*nodes, [1.0]), (4, -1)), np.prod(
+        np.meshgrid(*weights), axis=0
+    ).ravel()
 
 
 def _band_ends(scores: Array, limit: float) -> list[int]:

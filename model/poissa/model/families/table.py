@@ -1,13 +1,13 @@
 """A pmf tabulated over a grid of latent values, so that a forecast is one sparse product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from poissa.model.arrays import Array
+from poissa.model.arrays import BLOCK_NUMBERS, Array, blocks
 
 _LOWEST, _HIGHEST, _STEP = -16.0, 12.0, 1 / 80
 _GRID = np.arange(_LOWEST, _HIGHEST + _STEP / 2, _STEP)
@@ -39,7 +39,9 @@ class PmfTable:
         self._probabilities = probabilities
         # Rows are filled when first needed: scoring a fold touches few of them.
         self._rows = np.empty((len(_GRID), max_days + 1))
-        self._unfilled = set(range(0, len(_GRID), _CHUNK))
+        self._chunk = max(min(_CHUNK, BLOCK_NUMBERS // (8 * max_days)), 1)
+        self._unfilled = set(range(0, len(_GRID), self._chunk))
+        self._uncapped = set(self._unfilled)
 
     def integrate(self, mean: Array, sd: Array, max_step: float) -> Array:
         """(n, days) pmfs averaged over N(mean, sd²) by the trapezoid rule.
@@ -67,40 +69,70 @@ class PmfTable:
         return np.asarray(rule @ self._rows)
 
     def outcomes(self, f: Array, cap: Array | None) -> Array:
-        """(2, ...) expected days and P(any absence), interpolated between grid rows."""
-        fraction = f * (1 / _STEP)
-        fraction -= _LOWEST / _STEP
-        fraction.clip(0.0, len(_GRID) - 1.001, out=fraction)
-        row = fraction.astype(np.intp)
-        fraction -= row
-        result = np.empty((2, *f.shape))
-        for out, (level, slope) in zip(result, self._outcome_lines, strict=True):
-            slope.take(row, out=out, mode="clip")
-            out *= fraction
-            out += level.take(row, mode="clip")
+        """(2, ...) expected days and P(any absence), interpolated between grid rows.
+
+        They have the precision of f.
+        """
+        f = f.clip(_LOWEST, _HIGHEST - _STEP / 1000)
+        position = f * (1 / _STEP)
+        position -= _LOWEST / _STEP
+        row = position.astype(np.intp)
+        result = np.empty((2, *f.shape), f.dtype)
+        for out, line in zip(result, self._outcome_lines[f.dtype.type], strict=True):
+            if line is None:
+                out.fill(1)
+            else:
+                line[1].take(row, out=out, mode="wrap")
+                out *= f
+                out += line[0].take(row, mode="wrap")
         if cap is not None:
+            if self._uncapped:
+                self._fill_capped(int(row.min(initial=len(_GRID))), int(row.max(initial=0)) + 1)
             below, above = self._capped_means[row, cap], self._capped_means[row + 1, cap]
-            result[0] = below + fraction * (above - below)
+            result[0] = below + (position - row) * (above - below)
         return result
 
     def _fill(self, first: int, last: int) -> None:
-        for start in self._unfilled.intersection(range(first - first % _CHUNK, last + 1, _CHUNK)):
-            pmf = self._probabilities(_GRID[start : start + _CHUNK])
-            self._rows[start : start + _CHUNK] = gather_tail(pmf)
-            self._unfilled.discard(start)
+        for rows in self._due(self._unfilled, first, last):
+            self._rows[rows] = self._tabulated(rows)
 
-    @cached_property
-    def _pmf(self) -> Array:
-        self._fill(0, len(_GRID) - 1)
-        return self._rows
+    def _fill_capped(self, first: int, last: int) -> None:
+        """E[min(Y, c)] = Σ P(Y > k) over k < c."""
+        for rows in self._due(self._uncapped, first, last):
+            above = 1 - np.cumsum(self._tabulated(rows)[:, :-1], axis=1)
+            self._capped_means[rows, 0], self._capped_means[rows, 1:] = 0, above.cumsum(axis=1)
 
-    @cached_property
-    def _outcome_lines(self) -> list[tuple[Array, Array]]:
-        levels = self._pmf @ np.arange(self._pmf.shape[1]), 1 - self._pmf[:, 0]
-        return [(level, np.diff(level)) for level in levels]
+    def _due(self, unfilled: set[int], first: int, last: int) -> Iterator[slice]:
+        size = self._chunk
+        for start in unfilled.intersection(range(first - first % size, last + 1, size)):
+            yield slice(start, start + size)
+            unfilled.discard(start)
+
+    def _tabulated(self, rows: slice) -> Array:
+        if rows.start not in self._unfilled:
+            return self._rows[rows]
+        return gather_tail(self._probabilities(_GRID[rows]))
 
     @cached_property
     def _capped_means(self) -> Array:
-        """E[min(Y, c)] = Σ P(Y > k) over k < c."""
-        above = 1 - np.cumsum(self._pmf[:, :-1], axis=1)
-        return np.column_stack([np.zeros(len(_GRID)), np.cumsum(above, axis=1)])
+        return np.empty(self._rows.shape)
+
+    @cached_property
+    def _outcome_lines(self) -> dict[type, list[Array | None]]:
+        """By precision and outcome: each cell's intercept and slope, or None if it is always 1."""
+        if self._rows.size <= 2 * BLOCK_NUMBERS:  # a larger table is not kept whole
+            self._fill(0, len(_GRID) - 1)
+        days, pieces = np.arange(self._rows.shape[1]), []
+        for rows in blocks(len(_GRID), self._chunk):
+            pmf = self._tabulated(rows)
+            pieces.append([pmf @ days, 1 - pmf[:, 0]])
+        levels = np.concatenate(pieces, axis=1)
+        slopes = np.diff(levels) / _STEP
+        lines = np.stack([levels[:, :-1] - slopes * _GRID[:-1], slopes], axis=1)
+        return {
+            precision: [
+                None if (level == 1).all() else line.astype(precision)
+                for level, line in zip(levels, lines, strict=True)
+            ]
+            for precision in (np.float32, np.float64)
+        }

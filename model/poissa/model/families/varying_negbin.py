@@ -88,6 +88,7 @@ class VaryingNegativeBinomial(Likelihood):
         return np.asarray(pmf / pmf.sum(axis=1, keepdims=True))
 
     def outcomes(self, f: Array, max_days: int, cap: Array | None = None) -> Array:
+        f = f.astype(float, copy=False)
         log_r = _limited(f[1])
         r = np.exp(log_r)
         any_days = -np.expm1(-r * np.log1p(np.exp(np.minimum(f[0], 100)) / r))

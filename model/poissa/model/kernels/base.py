@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, TypeAlias
 
 from poissa.model.arrays import Array
@@ -29,3 +30,10 @@ class Kernel(ABC):
     @abstractmethod
     def paired(self, x: Array, z: Array) -> Array:
         """The (n,) covariances of each row of x with the same row of z."""
+
+    def against(self, z: Array) -> Callable[[Array], Array]:
+        """The covariances with z as a function of x, for when z stays the same."""
+        return partial(self._covariances, z=z)
+
+    def _covariances(self, x: Array, z: Array) -> Array:
+        return self.linearise(x, z)[0]

@@ -1,7 +1,9 @@
 """Kernels of the distance scaled by one length for each input (GPML, section 4.2.1)."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,11 +27,7 @@ class Stationary(Kernel):
 
     def linearise(self, x: Array, z: Array) -> tuple[Array, Pullback]:
         left, right = self._augment(x), self._augment(z)
-        # |x - z|² as one product: [x, |x|², 1] · [-2z, 1, |z|²].
-        mirrored = -2 * right
-        mirrored[:, -2], mirrored[:, -1] = 1.0, right[:, -2]
-        squared = left @ mirrored.T
-        value, slope = self.profile(np.abs(squared, out=squared), self.magnitude[0])
+        value, slope = self._profile_at(left @ _mirrored(right))
 
         def pullback(adjoint: Array) -> Gradients:
             weighted = adjoint * slope
@@ -52,11 +50,27 @@ class Stationary(Kernel):
         difference = (x - z) / self.length_scale
         return self.profile(row_dots(difference, difference), self.magnitude[0])[0]
 
+    def against(self, z: Array) -> Callable[[Array], Array]:
+        return partial(self._against_mirrored, mirrored=_mirrored(self._augment(z)))
+
+    def _against_mirrored(self, x: Array, mirrored: Array) -> Array:
+        return self._profile_at(self._augment(x) @ mirrored)[0]
+
+    def _profile_at(self, squared: Array) -> tuple[Array, Array]:
+        return self.profile(np.abs(squared, out=squared), self.magnitude[0])
+
     def _augment(self, x: Array) -> Array:
         augmented = np.empty((len(x), x.shape[1] + 2))
         scaled = np.divide(x, self.length_scale, out=augmented[:, :-2])
         augmented[:, -2], augmented[:, -1] = row_dots(scaled, scaled), 1.0
         return augmented
+
+
+def _mirrored(augmented: Array) -> Array:
+    """Makes |x - z|² one product: [x, |x|², 1] · [-2z, 1, |z|²]."""
+    mirrored = -2 * augmented
+    mirrored[:, -2], mirrored[:, -1] = 1.0, augmented[:, -2]
+    return mirrored.T
 
 
 @stored("matern52")
