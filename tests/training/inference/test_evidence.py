@@ -55,7 +55,7 @@ def assert_gradient_matches_differences(evidence, tolerance=1e-5):
     state = evidence.at(theta, evidence.engine.offset)
     gradient = evidence.gradient(state)
     for step in 1e-4 * rng.standard_normal((2, len(theta))):
-        above, below = (evidence.at(theta + s, state.posterior).value for s in (step, -step))
+        above, below = (evidence.at(theta + s, state).value for s in (step, -step))
         assert (above - below) / 2e-4 == pytest.approx(gradient @ step / 1e-4, 1e-5, tolerance)
 
 
@@ -132,7 +132,7 @@ def test_hyperparameter_draws_follow_their_posterior():
     start = evidence.at(evidence.space.start, evidence.engine.offset)
     mode, spread = maximise(evidence, start, np.eye(1) / 75, 1e-4)
     grid = mode.theta[0] + np.linspace(-0.8, 0.8, 41)
-    density = np.exp([evidence.at(np.array([t]), mode.posterior).value - mode.value for t in grid])
+    density = np.exp([evidence.at(np.array([t]), mode).value - mode.value for t in grid])
     mean = np.average(grid, weights=density)
     sd = np.sqrt(np.average((grid - mean) ** 2, weights=density))
     states = sample_hyperparameters(evidence, mode, spread, 120, np.random.default_rng(0))

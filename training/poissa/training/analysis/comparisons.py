@@ -19,7 +19,9 @@ from poissa.training.data.dataset import Dataset
 from poissa.training.fitting.estimates.inflation import widened
 from poissa.training.study.schema import MAX_LEVELS
 
-_ORIGINS, _PARTNERS, _CLASSES = 250, 2000, 8
+_PARTNERS, _CLASSES = 2000, 8
+# Rows that each question is varied in: a budget for all questions, and its limits for one.
+_ORIGIN_BUDGET, _ORIGINS = 6000, (50, 250)
 _INFLATION_ROWS = 10_000
 
 
@@ -33,8 +35,11 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
     sampler = OutcomeDraws(_widened(model, data, seed), seed)
     codes = model.encoding.known_codes(data.answers.codes[_sample_rows(data, seed)])
     x, precision = model.encoding.impute(codes), model.encoding.precision
+    origins = int(np.clip(_ORIGIN_BUDGET // max(codes.shape[1], 1), *_ORIGINS))
+    order = _typical_first(model, x, origins)
+    codes, x = codes[order], x[order]
     pulled = x @ precision
-    distances = _squared_distances(x @ np.linalg.cholesky(precision))
+    distances = _squared_distances(x @ np.linalg.cholesky(precision), origins)
     summaries, draws = [], []
     for index in np.unique(model.encoding.question[model.encoding.predictors]).tolist():
         question, columns = model.questionnaire.questions[index], model.encoding.question == index
@@ -42,7 +47,7 @@ def average_comparisons(model: Model, data: Dataset, seed: int = 0) -> Compariso
         share = pulled[:, columns] @ np.linalg.cholesky(
             np.linalg.inv(precision[np.ix_(columns, columns)])
         )
-        weights = 1 / (1 + np.maximum(distances - _squared_distances(share), 0))
+        weights = 1 / (1 + np.maximum(distances - _squared_distances(share, origins), 0))
         typical = 2 * float(np.nanstd(codes[:, index])) if question.kind == "numeric" else 1.0
         for level, values, classes in _contrasts(model, index, codes[:, index]):
             coefficients = _coefficients(weights, classes, len(values))
@@ -91,10 +96,21 @@ def _sample_rows(data: Dataset, seed: int) -> Array:
     return np.concatenate(chosen)
 
 
-def _squared_distances(x: Array) -> Array:
+def _typical_first(model: Model, x: Array, count: int) -> Array:
+    """An order of the rows whose first `count` are spread evenly from low forecasts to high."""
+    partners = min(len(x), _PARTNERS)
+    if partners <= count:
+        return np.arange(len(x))
+    component = model.components[0]
+    level = component.latents_given(x[:partners], component.mean[:, None])[0].sum(axis=0)[:, 0]
+    first = np.argsort(level, kind="stable")[(2 * np.arange(count) + 1) * partners // (2 * count)]
+    return np.append(first, np.delete(np.arange(len(x)), first))
+
+
+def _squared_distances(x: Array, origins: int) -> Array:
     """(origins, partners); the origins are the first rows."""
     lengths = row_dots(x, x)
-    return np.asarray(lengths[:_ORIGINS, None] + lengths - 2 * x[:_ORIGINS] @ x.T)
+    return np.asarray(lengths[:origins, None] + lengths - 2 * x[:origins] @ x.T)
 
 
 def _contrasts(model: Model, index: int, codes: Array) -> Iterator[tuple[str, Array, Array]]:

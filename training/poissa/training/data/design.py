@@ -95,6 +95,12 @@ class Design:
         )
         return np.asarray(np.sqrt((weights.reshape(2, -1) ** 2).sum(axis=0) + 1 / n))
 
+    def most_relevant(self, inputs: Array, count: int) -> Array:
+        """Up to `count` of the inputs, in their order."""
+        if len(inputs) <= count:
+            return inputs
+        return np.sort(inputs[np.argsort(-self.relevance[inputs], kind="stable")[:count]])
+
     @cached_property
     def sample(self) -> Dataset:
         """The rows that the encoding, the points and the knots are learned from."""

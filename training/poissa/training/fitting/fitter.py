@@ -42,6 +42,7 @@ class Fitter:
     """Fits candidates to one design. Families that have a part in common fit it once."""
 
     design: Design
+    trial: bool = False  # its fits are only scored on held-out rows, so their search may stop early
     _parts: dict[Hashable, PartFit] = field(default_factory=dict)
     _slopes: dict[Hashable, Array] = field(default_factory=dict)
 
@@ -131,7 +132,14 @@ class Fitter:
                     structure, spec.structure, self.design, inputs, spec.settings
                 )
             self._parts[key] = fit_part(
-                part, structure, self.design, spec.settings, offset, imputation, estimates
+                part,
+                structure,
+                self.design,
+                spec.settings,
+                offset,
+                imputation,
+                estimates,
+                self.trial,
             )
         return self._parts[key]
 

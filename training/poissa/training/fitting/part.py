@@ -74,6 +74,7 @@ def fit_part(
     offset: Array,
     imputation: int = 0,
     estimates: bool = False,
+    trial: bool = False,
 ) -> PartFit:
     """`offset` is (L, n): what exposure adds to the latents of every row of the design."""
     dependent = bool(design.data.dependence) and settings.dependence == "declared"
@@ -105,6 +106,7 @@ def fit_part(
         exact,
         "laplace" if sampled else settings.inference,
         _REPORTED_TOLERANCE if whole else tolerance,
+        trial,
     )
     target, state, prior, sample = mode.target, mode.state, None, None
     if jeffreys:

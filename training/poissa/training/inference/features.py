@@ -48,26 +48,15 @@ class LatentFeatures:
     def __init__(self, basis: Basis, x: Array) -> None:
         self.spans = basis.spans
         self.features, self.residual = np.empty((len(x), basis.width)), np.full(len(x), JITTER)
-        self._processes: dict[int, FitcFeatures] = {}
+        self.processes: dict[int, FitcFeatures] = {}
         for index, (term, span) in enumerate(zip(basis.terms, basis.spans, strict=True)):
             if isinstance(term, Process):
-                self._processes[index] = FitcFeatures(term, x, self.features[:, span])
-                self.residual += self._processes[index].residual
+                self.processes[index] = FitcFeatures(term, x, self.features[:, span])
+                self.residual += self.processes[index].residual
             else:
                 for rows in blocks(len(x), BLOCK_ROWS):
                     self.features[rows, span] = phi = term.features(x[rows])
                     self.residual[rows] += term.residual(x[rows], phi)
-
-    def pullback(self, of_features: Array, of_residual: Array) -> list[Gradients]:
-        """From a function's gradients in Φ and D to those in each term's log hyperparameters."""
-        gradients = []
-        for index, span in enumerate(self.spans):
-            if index in self._processes:
-                gradients.append(self._processes[index].pullback(of_features[:, span], of_residual))
-            else:
-                scaling = np.einsum("np,np->p", self.features[:, span], of_features[:, span])
-                gradients.append({"variance": scaling / 2})
-        return gradients
 
 
 def lower_half(matrices: Array) -> Array:

@@ -41,11 +41,12 @@ class HyperparameterPosterior:
     make_prior: Callable[[tuple[Basis, ...], Array], Covariance]
     x: Array
 
-    def at(self, theta: Array, near: Posterior | Array) -> State:
+    def at(self, theta: Array, near: State | Array) -> State:
+        guess = near.posterior if isinstance(near, State) else near
         likelihood, bases = self.space.build(theta)
         try:
             prior = self.make_prior(bases, self.x)
-            posterior = self.engine.approximate(likelihood, prior, near)
+            posterior = self.engine.approximate(likelihood, prior, guess)
         except (NotPositiveDefinite, np.linalg.LinAlgError):
             raise FitError("a covariance matrix is not positive definite") from None
         value = posterior.log_evidence + self.space.log_prior(theta)[0]

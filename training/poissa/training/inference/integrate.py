@@ -51,7 +51,7 @@ def sample_hyperparameters(
         raise FitError("the sampler of the hyperparameters did not mix")
     # So few draws cover the posterior better if each is the middle of an equal share of it.
     for share in strata(np.array(visited), draws, rng):
-        yield hyperposterior.at(visited[share[len(share) // 2]], mode.posterior)
+        yield hyperposterior.at(visited[share[len(share) // 2]], mode)
 
 
 def _trajectory(
@@ -68,7 +68,7 @@ def _trajectory(
         move = step @ momentum
         if np.abs(move).max() > 10:
             raise FitError("the trajectory diverged")
-        state = hyperposterior.at(state.theta + move, state.posterior)
+        state = hyperposterior.at(state.theta + move, state)
         gradient = hyperposterior.gradient(state)
         momentum = momentum + gradient @ step / 2
     return state, gradient, float(energy - (momentum @ momentum / 2 - state.value))

@@ -51,6 +51,14 @@ class LowRankCovariance(Covariance):
     def times(self, vector: Array) -> Array:
         return np.asarray(self.from_weights(self.weight_change(vector)) + self.residual * vector)
 
+    def information(self, curvature: Array) -> Array:
+        """Φᵀ W Φ; only its lower triangle is complete."""
+        total = np.zeros_like(self.precision)
+        for i, j in zip(*np.tril_indices(len(curvature)), strict=True):
+            block = _weighted_product(self.features[i], curvature[i, j], self.features[j])
+            total[self.spans[i], self.spans[j]] = block
+        return total
+
     def factor(self, curvature: Array) -> Factor:
         return LowRankFactor(self, curvature)
 
@@ -60,18 +68,13 @@ class LowRankFactor(Factor):
 
     def __init__(self, prior: LowRankCovariance, curvature: Array) -> None:
         self._prior, self.curvature = prior, curvature
-        self._pairs = list(product(range(len(curvature)), repeat=2))
         widened = rowwise.identity(len(curvature)) + curvature * prior.residual
         determinants = rowwise.determinant(widened)
         if not (determinants.min() > 0 and widened[0, 0].min() > 0):
             raise NotPositiveDefinite
         self._t = rowwise.inverse(widened)
         self._u = rowwise.product(self._t, curvature)
-        precision = prior.precision.copy()
-        for i, j in self._pairs:
-            if i >= j:
-                block = _weighted_product(prior.features[i], self._u[i, j], prior.features[j])
-                precision[prior.spans[i], prior.spans[j]] += block
+        precision = prior.precision + prior.information(self._u)
         self.log_determinant = float(np.log(determinants).sum())
         self._cholesky, log_determinant = cholesky(self._marginalised(precision))
         self.log_determinant += log_determinant
@@ -86,17 +89,19 @@ class LowRankFactor(Factor):
 
     def gradients(self, a: Array, b: Array) -> list[Gradients]:
         # The function is tr(M K) / 2 for M = a bᵀ + b aᵀ - R,
-        # where R = U - U Φ A⁻¹ Φᵀ U and so R Φ = U Φ A⁻¹.
-        prior, gradients = self._prior, []
-        r_diagonal = self._u - rowwise.sandwich(self._u, self._explained)
+        # where R = U - U Φ A⁻¹ Φᵀ U. So R Φ = U Φ A⁻¹, and Φᵀ R Φ = I - A⁻¹.
+        prior, gradients = self._prior, list[Gradients]()
+        of_variances = prior.to_weights(a) * prior.to_weights(b)
+        of_variances += (self._covariance.diagonal() - 1) / 2
         for i, (latent, span) in enumerate(zip(prior.latents, prior.spans, strict=True)):
-            pair = np.array([a[i], b[i]])
-            pulled = pair.T @ (pair[::-1] @ latent.features)
-            columns = slice(span.start, span.start + pulled.shape[1])
-            for j, covariance in enumerate(self._with_weights):
-                for rows in blocks(len(pulled), BLOCK_ROWS):
-                    pulled[rows] -= self._u[i, j, rows, None] * covariance[rows, columns]
-            gradients += latent.pullback(pulled, a[i] * b[i] - r_diagonal[i, i] / 2)
+            for term, within in enumerate(latent.spans):
+                if not (process := latent.processes.get(term)):
+                    gradients.append({"variance": of_variances[span][within]})
+                    continue
+                pair, u = np.array([a[i], b[i]]), self._u[i]
+                of_features = pair.T @ (pair[::-1] @ process.features) - self._by_row[1][i, term]
+                r_diagonal = u[i] - (u * rowwise.apply(self._explained, u)).sum(axis=0)
+                gradients.append(process.pullback(of_features, a[i] * b[i] - r_diagonal / 2))
         return gradients
 
     def weights(self, a: Array) -> tuple[Array, Array]:
@@ -115,19 +120,39 @@ class LowRankFactor(Factor):
     def _covariance(self) -> Array:
         return symmetric(lapack.dpotri(self._cholesky)[0].T)
 
-    @cached_property
-    def _with_weights(self) -> list[Array]:
-        """Φ A⁻¹: for each latent, the posterior covariance of its Φ w with the weights."""
-        pairs = zip(self._prior.features, self._prior.spans, strict=True)
-        return [features @ self._covariance[span] for features, span in pairs]
+    def _loadings_of(self, latent: int) -> tuple[Array, slice]:
+        """The rows' loadings on some of the weights, and which those are."""
+        return self._prior.features[latent], self._prior.spans[latent]
 
     @cached_property
     def _explained(self) -> Array:
-        """Each row's block of Φ A⁻¹ Φᵀ."""
-        prior, explained = self._prior, np.empty_like(self._u)
-        for i, j in self._pairs:
-            explained[i, j] = row_dots(self._with_weights[i][:, prior.spans[j]], prior.features[j])
-        return explained
+        return self._by_row[0]
+
+    @cached_property
+    def _by_row(self) -> tuple[Array, dict[tuple[int, int], Array]]:
+        """Each row's block of Φ A⁻¹ Φᵀ, and the columns of U Φ A⁻¹ for each (latent, GP term).
+
+        Φ A⁻¹ is as large as all the features for each latent, so it is made a few rows at a time.
+        """
+        prior, explained, n = self._prior, np.empty_like(self._u), self._u.shape[2]
+        columns = {
+            (i, term): slice(
+                span.start + latent.spans[term].start, span.start + latent.spans[term].stop
+            )
+            for i, (latent, span) in enumerate(zip(prior.latents, prior.spans, strict=True))
+            for term in latent.processes
+        }
+        pulled = {key: np.zeros((n, each.stop - each.start)) for key, each in columns.items()}
+        loadings = [self._loadings_of(latent) for latent in range(len(explained))]
+        for rows, (j, (features, span)) in product(blocks(n, BLOCK_ROWS), enumerate(loadings)):
+            # Without a GP, symmetry spares the later latents' columns.
+            with_weights = features[rows] @ self._covariance[span, : None if columns else span.stop]
+            for i, (others, theirs) in enumerate(loadings[: j + 1]):
+                explained[i, j, rows] = row_dots(with_weights[:, theirs], others[rows])
+                explained[j, i, rows] = explained[i, j, rows]
+            for key, each in columns.items():
+                pulled[key][rows] += self._u[key[0], j, rows, None] * with_weights[:, each]
+        return explained, pulled
 
 
 def _weighted_product(left: Array, weights: Array, right: Array) -> Array:

@@ -7,11 +7,12 @@ the blocks first (Henderson's equations; Bates et al. 2015) keeps the cost linea
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from poissa.model.arrays import Array, row_dots
+from poissa.model.arrays import Array
 from poissa.model.kernels import Gradients
 from poissa.model.terms import Basis, consecutive_spans
 from poissa.training.inference.covariance import (
@@ -109,7 +110,7 @@ class MixedFactor(LowRankFactor):
         self._b = prior.block_precision.copy()
         self.log_determinant += prior.log_determinant
         cross = np.zeros((len(layout.blocked), len(precision)))
-        for i, j in self._pairs:
+        for i, j in product(range(len(self._u)), repeat=2):
             if i < layout.count:
                 weighted = self._u[i, j, :, None] * prior.features[j]
                 cross[:, prior.spans[j]] += layout.z_transposed[i] @ weighted
@@ -185,28 +186,22 @@ class MixedFactor(LowRankFactor):
         loadings[layout.dense], loadings[layout.blocked] = self._root, self._g @ -self._root
         return loadings
 
-    @cached_property
-    def _adjusted(self) -> list[Array]:
-        """Each latent's rows of X - Z G."""
-        prior, adjusted, negated = self._prior, [], -self._g
-        for index, (features, span) in enumerate(zip(prior.features, prior.spans, strict=True)):
-            shape, has_effects = (len(features), negated.shape[1]), index < prior.layout.count
-            adjusted.append(prior.layout.z[index] @ negated if has_effects else np.zeros(shape))
-            adjusted[index][:, span] += features
-        return adjusted
-
-    @cached_property
-    def _with_weights(self) -> list[Array]:
-        return [rows @ self._covariance for rows in self._adjusted]
+    def _loadings_of(self, latent: int) -> tuple[Array, slice]:
+        """The latent's rows of X - Z G."""
+        prior, features = self._prior, self._prior.features[latent]
+        if latent < prior.layout.count:
+            adjusted = prior.layout.z[latent] @ -self._g
+        else:
+            adjusted = np.zeros((len(features), self._g.shape[1]))
+        adjusted[:, prior.spans[latent]] += features
+        return adjusted, slice(None)
 
     @cached_property
     def _explained(self) -> Array:
         """Each row's block of the posterior covariance of X w + Z u."""
-        layout, explained = self._prior.layout, np.empty_like(self._u)
-        for i, j in self._pairs:
-            explained[i, j] = row_dots(self._with_weights[i], self._adjusted[j])
-            if max(i, j) < layout.count:
-                explained[i, j] += (layout.products * self._b[layout.row_cells[i][j]]).sum(axis=0)
+        layout, explained = self._prior.layout, self._by_row[0].copy()
+        for i, j in product(range(layout.count), repeat=2):
+            explained[i, j] += (layout.products * self._b[layout.row_cells[i][j]]).sum(axis=0)
         return explained
 
 

@@ -11,9 +11,11 @@ from poissa.training.inference.hyperposterior import ENGINES, HyperparameterPost
 from poissa.training.inference.laplace import Laplace
 from poissa.training.inference.low_rank import LowRankCovariance
 from poissa.training.inference.optimise import maximise
+from poissa.training.inference.working_model import has_working_model, working_mode
 from poissa.training.priors.hyperparameters import Hyperparameters
 
-_TOLERANCE = 0.01  # nats of log posterior, for each thousand rows
+# In nats of log posterior for each thousand rows. The second costs under 0.001 of MLPD.
+_TOLERANCE, _TRIAL_TOLERANCE = 0.01, 0.2
 _PILOT_ROWS = 4000
 
 
@@ -25,12 +27,17 @@ class Mode:
 
 
 def find_mode(
-    target: HyperparameterPosterior, exact: bool, inference: str, tolerance: float | None = None
+    target: HyperparameterPosterior,
+    exact: bool,
+    inference: str,
+    tolerance: float | None = None,
+    trial: bool = False,
 ) -> Mode:
     """The mode under the engine `inference` and, if `exact`, the dense covariance.
 
     The search starts with `target`, which is low-rank Laplace: that is by far the cheapest, and
-    leaves a dearer method few steps to take.
+    leaves a dearer method few steps to take. A `tolerance`, in nats, asks for the mode itself;
+    without one only forecasts matter, and for a `trial` on held-out rows only roughly.
     """
     y, offset, space = target.engine.y, target.engine.offset, target.space
     if _laplace_misleads(space, len(y)):
@@ -43,13 +50,22 @@ def find_mode(
     )
     level = space.build(space.start)[0].start(y) - offset.mean(axis=1)
     theta, latents, covariance = space.start, offset + level[:, None], None
-    if len(y) > _PILOT_ROWS and target.make_prior is LowRankCovariance:
+    thousands, low_rank = max(1, len(y) / 1000), target.make_prior is LowRankCovariance
+    if (
+        low_rank
+        and not tolerance
+        and isinstance(target.engine, Laplace)
+        and has_working_model(space)
+    ):
+        with suppress(FitError):
+            theta, latents, covariance = working_mode(target, latents)
+    elif low_rank and len(y) > _PILOT_ROWS:
         # A pilot fit to every few rows finds the neighbourhood of the mode at a small cost.
         engine = replace(target.engine, y=y[::5], offset=offset[:, ::5])
         with suppress(FitError):
             pilot = replace(target, engine=engine, x=target.x[::5])
-            theta = find_mode(pilot, False, "laplace").state.theta
-    tolerance = tolerance or _TOLERANCE * max(1, len(y) / 1000)
+            theta = find_mode(pilot, False, "laplace", trial=True).state.theta
+    tolerance = tolerance or thousands * (_TRIAL_TOLERANCE if trial else _TOLERANCE)
     rough = [(target, 10 * tolerance)] if exact or inference != "laplace" else []
     for stage, gain in (*rough, (final, tolerance)):
         try:

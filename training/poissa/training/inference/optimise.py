@@ -4,27 +4,46 @@ SciPy's optimisers cannot back away from a point where inference fails, nor skip
 a rejected point, and both matter here.
 """
 
+from typing import Protocol, TypeVar
+
 import numpy as np
 
 from poissa.errors import FitError
 from poissa.model.arrays import Array
-from poissa.training.inference.hyperposterior import HyperparameterPosterior, State
 
 _MAX_ITERATIONS = 400
 _LONGEST_STEP = (0.5, 2.0)  # in any one logarithm: twice the last step, within these limits
 _STALLED_GAIN = 1.0  # in nats: a mode that rounding or a fold in the evidence hides is this close
 
 
+class Point(Protocol):
+    @property
+    def theta(self) -> Array: ...
+
+    @property
+    def value(self) -> float: ...
+
+
+P = TypeVar("P", bound=Point)
+
+
+class Objective(Protocol[P]):
+    def at(self, theta: Array, near: P) -> P:
+        """FitError where it cannot be evaluated."""
+
+    def gradient(self, point: P, /) -> Array: ...
+
+
 def maximise(
-    hyperposterior: HyperparameterPosterior, state: State, inverse_hessian: Array, tolerance: float
-) -> tuple[State, Array]:
+    objective: Objective[P], state: P, inverse_hessian: Array, tolerance: float
+) -> tuple[P, Array]:
     """Climb until the predicted gain is under `tolerance` nats.
 
     `inverse_hessian` guesses the inverse Hessian; the improved guess is returned beside the mode.
     """
     if not len(state.theta):
         return state, inverse_hessian
-    gradient, first_guess, restarted = hyperposterior.gradient(state), inverse_hessian, False
+    gradient, first_guess, restarted = objective.gradient(state), inverse_hessian, False
     longest = _LONGEST_STEP[0]
     for _ in range(_MAX_ITERATIONS):
         direction = inverse_hessian @ gradient
@@ -32,7 +51,7 @@ def maximise(
         if gain < tolerance:
             return state, inverse_hessian
         step = direction * min(1.0, longest / np.abs(direction).max())
-        better = _line_search(hyperposterior, state, gradient, step)
+        better = _line_search(objective, state, gradient, step)
         if better is None:
             if gain < _STALLED_GAIN:
                 return state, inverse_hessian
@@ -40,7 +59,7 @@ def maximise(
                 break
             inverse_hessian, restarted = first_guess / 10, True
             continue
-        new_gradient = hyperposterior.gradient(better)
+        new_gradient = objective.gradient(better)
         inverse_hessian = _updated(
             inverse_hessian, better.theta - state.theta, gradient - new_gradient
         )
@@ -49,13 +68,11 @@ def maximise(
     raise FitError("the hyperparameters did not converge")
 
 
-def _line_search(
-    hyperposterior: HyperparameterPosterior, start: State, gradient: Array, step: Array
-) -> State | None:
+def _line_search(objective: Objective[P], start: P, gradient: Array, step: Array) -> P | None:
     for _ in range(10):
         slope = float(gradient @ step)
         try:
-            state = hyperposterior.at(start.theta + step, start.posterior)
+            state = objective.at(start.theta + step, start)
         except FitError:
             step = step / 4
             continue

@@ -1,10 +1,10 @@
 """All hyperparameters of one fit as a single vector θ of logarithms."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from poissa.model.arrays import Array
 from poissa.model.families import Likelihood
@@ -23,7 +23,7 @@ class Block:
     scaled_by: str | None = None  # a parameter of the likelihood, whose square multiplies it
     reported: bool = False  # whether users are shown estimates that depend on it
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(self.tie.max()) + 1 if self.hyperprior.prior else 0
 
@@ -63,6 +63,9 @@ class Hyperparameters:
         self._blocks = list(zip(blocks, consecutive_spans([b.size for b in blocks]), strict=True))
         self.start = np.concatenate([np.resize(np.log(b.hyperprior.start), b.size) for b in blocks])
         self.reported = np.flatnonzero([b.reported for b in blocks for _ in range(b.size)])
+        # Which of the likelihood's parameters are in θ, and how many entries come before them.
+        self.free = np.array([block.size > 0 for block in of_family], dtype=bool)
+        self.of_terms = len(self.start) - int(self.free.sum())
         self._scaled = [
             (index, b) for index, of in enumerate(self._owners) for b in of if b.scaled_by
         ]
@@ -115,21 +118,27 @@ class Hyperparameters:
     def guess_covariance(self, scores: Array) -> Array:
         """A guess at θ's posterior covariance, which scales the optimiser's first steps.
 
-        `scores` (parameters, n) are the rows' gradients in the likelihood's log parameters. Their
-        outer product estimates the information on many; a lone dispersion or scale, whose scores
-        have heavy tails, is better guessed to get half a unit from each row.
+        `scores` (parameters, n) are the rows' gradients in the likelihood's log parameters.
         """
-        pieces = [
-            b.hyperprior.prior.guess_covariance(b.size)
-            for b, _ in self._blocks
-            if b.hyperprior.prior
-        ]
-        covariance = np.asarray(block_diag(np.zeros((0, 0)), *pieces))
-        free = scores[[block.size > 0 for block in self._owners[-1]]]
-        last = slice(len(covariance) - len(free), len(covariance))
-        if len(free) > 2:
-            precision = np.linalg.inv(covariance[last, last]) + free @ free.T
-            covariance[last, last] = np.linalg.inv(precision)
-        else:
-            covariance[last, last] = np.eye(len(free)) * 2 / (scores.shape[1] + 2)
+        covariance = self._prior_guess.copy()
+        covariance[self.of_terms :, self.of_terms :] = self.guess_parameter_covariance(scores)
         return covariance
+
+    def guess_parameter_covariance(self, scores: Array) -> Array:
+        """The likelihood's block of it.
+
+        The scores' outer product estimates the information on many parameters. A lone dispersion or
+        scale, whose scores have heavy tails, is better guessed to get half a unit from each row.
+        """
+        free, prior = scores[self.free], self._prior_guess[self.of_terms :, self.of_terms :]
+        if len(free) > 2:
+            return np.linalg.inv(np.linalg.inv(prior) + free @ free.T)
+        return np.asarray(np.eye(len(free)) * 2 / (scores.shape[1] + 2))
+
+    @cached_property
+    def _prior_guess(self) -> Array:
+        guess = np.zeros((len(self.start), len(self.start)))
+        for block, span in self._blocks:
+            if block.hyperprior.prior:
+                guess[span, span] = block.hyperprior.prior.guess_covariance(block.size)
+        return guess

@@ -7,7 +7,7 @@ import numpy as np
 from poissa.model.arrays import Array
 
 _BOOTSTRAP_DRAWS = 4000
-_BOOTSTRAP_UNITS = 2000
+_BOOTSTRAP_UNITS = 400
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def _run(
     seed: int,
     judge: Callable[[Fitter, ModelSpec], tuple[Model, Array]],
 ) -> list[Trial]:
-    fitter, trials = Fitter(Design(train, specs[0].settings, seed)), []
+    fitter, trials = Fitter(Design(train, specs[0].settings, seed), trial=True), []
     with one_blas_thread():
         for spec in specs:
             # The sampler runs on a thread of its own.

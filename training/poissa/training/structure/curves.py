@@ -15,13 +15,17 @@ from poissa.training.study.fitting import DEFAULT_KNOTS
 CURVES = {"spline": Spline, "polynomial": Polynomial}
 _RANK_KNOTS = 60
 _RANK_SHARE = 0.7  # the rest is the value itself, which keeps room for a thin tail
-MAX_FUNCTIONS = 6000  # the default knots on as many inputs as there can be
+# A fit's time grows with the cube of its functions, and its file with their square.
+MAX_CURVES, MAX_FUNCTIONS = 50, 1500
 
 
 def curved_terms(
     name: str, design: Design, inputs: Array, hyperprior: Hyperprior, wanted: int
 ) -> list[TermPrior]:
-    """A curve of up to `wanted` functions for each of the inputs that is a number or a scale."""
+    """A curve of up to `wanted` functions for each of the inputs that is a number or a scale.
+
+    Of very many, only the most relevant bend.
+    """
     questions, encoding = design.data.questionnaire.questions, design.encoding
     bendable = [
         questions[index].kind in ("numeric", "ordinal") for index in encoding.question[inputs]
@@ -29,6 +33,7 @@ def curved_terms(
     inputs = inputs[np.array(bendable) & (encoding.level[inputs] == VALUE)]
     if not len(inputs):
         return []
+    inputs = design.most_relevant(inputs, MAX_CURVES)
     if wanted * len(inputs) > MAX_FUNCTIONS:
         raise InputError(f"more than {MAX_FUNCTIONS:,} {name} functions; lower the knots or degree")
     if name == "ranks":

@@ -19,7 +19,7 @@ from poissa.training.study.fitting import PriorSet
 
 STRUCTURES = ("none", "linear", "spline", "ranks", "interactions", *KERNELS, "polynomial")
 _INTERACTION_LENGTH = 1.5  # in sds of the inputs, averaged by their relevance
-_DEVIATION_KNOTS = 2
+_DEVIATION_KNOTS, _DEVIATION_INPUTS = 2, 80
 _ONE = np.zeros(1, dtype=int)
 
 
@@ -69,10 +69,12 @@ def _interactions(design: Design, inputs: Array, hyperprior: Hyperprior) -> Term
 def with_deviations(structure: Structure, count: int, design: Design, inputs: Array) -> Structure:
     """`structure` for the first latent, and something plainer for `count` deviations from it.
 
-    They have slopes and, if the first latent can bend, a gentle curve for each number.
+    They have slopes and, if the first latent can bend, a gentle curve for each number; of very many
+    inputs, only the most relevant do.
     """
     terms = [_constant(DEVIATIONS["constant"])]
     if len(structure) > 1:
+        inputs = design.most_relevant(inputs, _DEVIATION_INPUTS)
         terms.append(_linear(design, inputs, DEVIATIONS["linear"]))
     if not all(isinstance(prior.term, Constant | Linear) for prior in structure):
         terms += curved_terms("ranks", design, inputs, DEVIATIONS["ranks"], _DEVIATION_KNOTS)

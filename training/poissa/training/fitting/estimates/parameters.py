@@ -41,9 +41,9 @@ def parameter_estimates(hyperposterior: HyperparameterPosterior, mode: State) ->
         if hyperposterior.make_prior is DenseCovariance:
             # The low-rank curvature is close enough for an interval, and far cheaper.
             hyperposterior = replace(hyperposterior, make_prior=LowRankCovariance)
-            mode = hyperposterior.at(mode.theta, mode.posterior)
+            mode = hyperposterior.at(mode.theta, mode)
         at_mode = hyperposterior.gradient(mode)
-        states = (hyperposterior.at(mode.theta + step, mode.posterior) for step in steps)
+        states = (hyperposterior.at(mode.theta + step, mode) for step in steps)
         hessian = (
             np.array([at_mode - hyperposterior.gradient(s) for s in states])[:, reported] / _STEP
         )

@@ -39,11 +39,11 @@ class Collapsed(Target):
         )
 
     def log_density(self, position: Array) -> tuple[float, Array]:
-        state = self._hyperposterior.at(position, self._mode.posterior)
+        state = self._hyperposterior.at(position, self._mode)
         return state.value, self._hyperposterior.gradient(state)
 
     def joint(self, position: Array, rng: np.random.Generator) -> Array:
-        posterior = self._hyperposterior.at(position, self._mode.posterior).posterior
+        posterior = self._hyperposterior.at(position, self._mode).posterior
         if isinstance(posterior.factor, MixedFactor):
             return posterior.factor.draw(posterior.a, rng)
         mean, covariance = posterior.factor.weights(posterior.a)
