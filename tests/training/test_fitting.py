@@ -200,3 +200,29 @@ def test_the_slope_of_a_warped_input_is_per_doubling():
     assert slope.name.startswith("history: per doubling, well above ")
     low, high = model.predict(pd.DataFrame({"history": [20, 40]})).mean_days
     assert np.exp(slope.mean) == pytest.approx(high / low, rel=0.01)
+
+
+def test_only_the_most_relevant_of_many_numbers_bend():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 70)).round(2)).add_prefix("x")
+    frame["days"] = rng.poisson(np.exp(frame.x69.abs()))
+    terms = fit(frame, response="days", model="poisson/ranks").components[0].bases[0].terms
+    assert len(terms[1].inputs) == 70 and len(terms[2].inputs) == 50 and 69 in terms[2].inputs
+
+
+def test_a_table_past_the_limit_is_refused_before_its_answers_are_read():
+    frame = pd.DataFrame(np.zeros((100_000, 401), dtype=np.int8)).add_prefix("x")
+    with pytest.raises(InputError, match="40,000,000 answers at most"):
+        fit(frame.assign(days=frame.index % 7), response="days")
+
+
+@pytest.mark.parametrize("model", ["negbin/ranks", "hazard/ranks+interactions", "zip/linear"])
+def test_the_working_model_leads_to_the_same_mode(cohort, model, monkeypatch):
+    def forecasts():
+        study = Study(**COLUMNS)
+        fitter = Fitter(Design(make_dataset(cohort, study), study.fitting, 0))
+        return fitter.fit(parse_spec(model, study.fitting)).model.predict(cohort).mean_days
+
+    quick = forecasts()
+    monkeypatch.setattr("poissa.training.inference.mode.has_working_model", lambda space: False)
+    assert np.mean(np.abs(np.log(quick / forecasts()))) < 0.03

@@ -57,12 +57,13 @@ def _along(
     rows = everyone = np.arange(len(log_ratio))
     size, gradient = np.zeros(len(rows)), np.ones(len(rows))
     low, high, error = size - _MAX_SIZE, size + _MAX_SIZE, excess(size, rows)
-    for _ in range(_MAX_STEPS):
+    for steps in range(_MAX_STEPS):
         low, high = np.where(error < 0, size, low), np.where(error > 0, size, high)
         secant = size - error / gradient
         step = np.where((low <= secant) & (secant <= high), secant, (low + high) / 2) - size
         size[rows] += step[rows]
-        rows = rows[np.abs(error[rows] * log_ratio[rows]) > _CLOSE]
+        # The first step's gradient is only a guess.
+        rows = rows[np.abs(error[rows] * log_ratio[rows]) > (_CLOSE if steps else _CLOSE / 20)]
         if not len(rows):
             break
         earlier, error[rows] = error[rows], excess(size, rows)

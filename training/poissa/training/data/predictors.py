@@ -30,6 +30,7 @@ from poissa.training.study import Study
 
 MAX_PREDICTORS = 500
 
+MAX_ROWS, MAX_ANSWERS = 5_000_000, 40_000_000  # training then needs under 4 GB
 MAX_INPUTS = 1000  # a category has an input for each level
 
 
@@ -72,6 +73,11 @@ def predictor_names(frame: pd.DataFrame, study: Study, id_column: str | None) ->
     names = {fold(n): n for n in wanted if not {fold(n), fold(heading(n))} & skipped}
     if len(names) > MAX_PREDICTORS:
         raise InputError(f"more than {MAX_PREDICTORS} predictors; choose some with --predictors")
+    if len(frame) > MAX_ROWS or len(frame) * len(names) > MAX_ANSWERS:
+        raise InputError(
+            f"{len(frame):,} rows of {len(names)} predictors; training takes {MAX_ROWS:,} rows and "
+            f"{MAX_ANSWERS:,} answers at most. Use a random sample of the people"
+        )
     return [
         name if study.column(name).items else str(require_column(frame, name).name)
         for name in names.values()

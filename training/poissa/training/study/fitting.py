@@ -86,9 +86,9 @@ class FittingSettings(StudySection):
     warp_skewed: bool = True
     imputations: int = Field(default=1, ge=1, le=20)
     exact_rows: int = Field(
-        default=300, ge=0, le=10_000
+        default=300, ge=0, le=3000
     )  # beyond it a GP is fitted through its points
-    points: int = Field(default=64, ge=2, le=1000)
+    points: int = Field(default=64, ge=2, le=500)
     dp: DirichletSettings = DirichletSettings()
     knots: int = Field(default=DEFAULT_KNOTS, ge=2, le=300)  # of each predictor's spline
     degree: int = Field(default=3, ge=2, le=300)  # of each predictor's polynomial
