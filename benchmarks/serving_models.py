@@ -177,6 +177,8 @@ def run(
             registry.promote(2, name=promoted.name, force=True)
             expect("one promoted", lambda _: load.answered[promoted.name, 2])
             expect("one corrupted", lambda it: it.metric("model_stale", model=corrupted.name))
+            sizes = [round(each.memory_info().rss / 1e6) for each in server.program.family()]
+            print("MB of the supervisor and the worker at the end:", sizes)
             stale = server.metric("model_stale")
         finally:
             load.stop()

@@ -196,7 +196,7 @@ def test_outcomes_score_the_pinned_version_and_the_challenger(
 ):
     server.swap(2, other)
     server.registered[DEFAULT_NAME, 1] = model
-    server.worker.catalogue.set_challenger(DEFAULT_NAME, 3, other)
+    server.worker.catalogue.set_challenger(DEFAULT_NAME, 3, lambda: other)
     days = cohort["absence_days"].astype(int)
 
     def send(rows):
@@ -240,7 +240,7 @@ def test_an_unfit_challenger_leaves_the_call_alone(server, other, cohort, monkey
         monkeypatch.setattr(
             Model, "forecast", lambda m, *a: 1 / 0 if m is rival else forecast(m, *a)
         )
-    server.worker.catalogue.set_challenger(DEFAULT_NAME, 2, rival)
+    server.worker.catalogue.set_challenger(DEFAULT_NAME, 2, lambda: rival)
     with Client(server.address) as client:
         client.predict(cohort[:50], observed_days=cohort["absence_days"][:50])
     assert server.counts()["observed_records", "1"] == 50

@@ -95,8 +95,8 @@ class Catalogue:
     def stop_waiting_for(self, name: str) -> None:
         self._awaited.discard(name)
 
-    def set_challenger(self, name: str, version: int, model: Model | None) -> None:
-        self._shadows[name].set_challenger(version, model)
+    def set_challenger(self, name: str, version: int, load: Callable[[], Model] | None) -> None:
+        self._shadows[name].set_challenger(version, load)
 
     def add_pinned(self, name: str, version: int, model: Model, file_bytes: int) -> None:
         if name not in self._current:  # withdrawn meanwhile

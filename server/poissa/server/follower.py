@@ -1,13 +1,15 @@
 """Follows one model URI: fetches and checks its versions, and tells the workers of them."""
 
+import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from poissa.errors import PoissaError
-from poissa.model import Model, ModelFileError
+from poissa.model import ModelFileError
 from poissa.registry import (
     CHALLENGER,
     CHAMPION,
@@ -25,7 +27,8 @@ from poissa.server.monitor import Monitor
 from poissa.server.version_file import VersionFile
 
 _PIN_TURN_SECONDS = 10.0
-_LOADING = threading.Lock()  # parsing takes many times a file's size, so one at a time
+# Loading takes many times a file's size, which the allocator would keep for each thread.
+_LOADER = ThreadPoolExecutor(1, "loader")
 
 
 class Workers(Protocol):
@@ -98,7 +101,10 @@ class Follower:
         if self._pinning.acquire(timeout=_PIN_TURN_SECONDS):
             try:
                 wanted = self._registry.resolve(ModelVersion(self.name, version).uri)
-                self._load(file := self._download(wanted))
+                is_new = wanted != self._fetched.get(version)
+                file = self._download(wanted)
+                if is_new:  # for its validation loss; the worker checks it every time
+                    self._check(file)
                 found = file
             except NotRegisteredError:
                 found = "not registered"
@@ -166,7 +172,7 @@ class Follower:
             if wanted.version == self.version:
                 self._set_challenger(None)
             elif not self._challenger or wanted != self._confirmed_challenger:
-                self._load(file := self._download(wanted))
+                self._check(file := self._download(wanted))
                 self._set_challenger(file)
                 self._confirmed_challenger = wanted
             self._challenger_problem = None
@@ -205,16 +211,20 @@ class Follower:
         self._fetched[wanted.version] = wanted
         return VersionFile(name=self.name, version=wanted.version, model_file=text)
 
-    def _load(self, file: VersionFile) -> Model:
-        with _LOADING:
-            model = file.load()
+    def _check(self, file: VersionFile) -> list[Sample]:
+        """Load a version, and give its starting samples; ModelFileError if it cannot forecast."""
+        checking = _LOADER.submit(self._samples_of, file)
+        _LOADER.submit(gc.collect, 1)  # a model's large tables are in cycles
+        return checking.result()
+
+    def _samples_of(self, file: VersionFile) -> list[Sample]:
+        model = file.load()
         if model.validation:
             self._validation_loss[file.version] = -model.validation.cv_mlpd
-        return model
+        return Monitor(model, self.name, file.version, Tally()).starting_samples()
 
     def _serve(self, file: VersionFile, source: str) -> None:
-        monitor = Monitor(self._load(file), self.name, file.version, Tally())
-        self._model_samples = monitor.starting_samples()
+        self._model_samples = self._check(file)
         self._assign(file)
         log.info("serving %s version %d, from %s", self.name, file.version, source)
 

@@ -8,6 +8,7 @@ records than the version did, so a sum of the version's own scores here, taken f
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -25,8 +26,13 @@ _SLICE_ROWS = 1024
 @dataclass(frozen=True)
 class _Challenger:
     version: int
-    model: Model
+    load: Callable[[], Model]
     gains: defaultdict[int, Blocks] = field(default_factory=lambda: defaultdict(Blocks))
+
+    @cached_property
+    def model(self) -> Model:
+        """Loaded with the first outcomes, which most challengers never meet."""
+        return self.load()
 
 
 class Shadow:
@@ -34,8 +40,8 @@ class Shadow:
         self._name, self._tally = name, tally
         self._challenger: _Challenger | None = None
 
-    def set_challenger(self, version: int, model: Model | None) -> None:
-        self._challenger = _Challenger(version, model) if model else None
+    def set_challenger(self, version: int, load: Callable[[], Model] | None) -> None:
+        self._challenger = _Challenger(version, load) if load else None
 
     def compare(
         self, model: Model, version: int, read: Callable[[Model], Answers], days: Array
@@ -46,9 +52,11 @@ class Shadow:
         each, NaN where it is not known.
         """
         rival = self._challenger
-        if not rival or rival.version == version or _outcome(rival.model) != _outcome(model):
+        if not rival or rival.version == version or np.isnan(days).all():
             return
         try:
+            if _outcome(rival.model) != _outcome(model):
+                return
             theirs, ours = read(rival.model), read(model)
             known = np.flatnonzero(ours.accepted & theirs.accepted & ~np.isnan(days))
             for part in blocks(len(known), _SLICE_ROWS):

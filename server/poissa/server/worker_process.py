@@ -11,9 +11,11 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import BinaryIO
 
-from poissa.server.control import Assign, Order, Pinned, Report, Role, Start, as_line
+from poissa.model import Model
+from poissa.server.control import Assign, Order, Pinned, Report, Start, as_line
 from poissa.server.logs import log_fault, log_to_stderr
 from poissa.server.metrics import memory_gauge
+from poissa.server.version_file import VersionFile
 from poissa.server.worker import Worker
 
 _TICK_SECONDS = 1.0
@@ -23,7 +25,7 @@ class _Process:
     def __init__(self, start: Start) -> None:
         self._address, self._worker = start.address, Worker(start.settings, self._ask_for)
         self._order, self._cpu_seconds, self._listening = 0, 0.0, False
-        self._due: dict[tuple[str, Role], Assign] = {}  # those that failed, to be tried again
+        self._due: dict[str, Assign] = {}  # those that failed, to be tried again
 
     async def run(self, orders: asyncio.Queue[bytes]) -> None:
         loop, obeying = asyncio.get_running_loop(), asyncio.create_task(self._obey(orders))
@@ -56,20 +58,20 @@ class _Process:
 
     async def _assign(self, assign: Assign) -> None:
         name, file, worker = assign.name, assign.file, self._worker
-        self._due.pop((name, assign.role), None)
+        if assign.role == "challenger":
+            version, load = (file.version, file.load) if file else (0, None)
+            worker.catalogue.set_challenger(name, version, load)
+            return
+        self._due.pop(name, None)
         try:
-            model = await asyncio.to_thread(file.load) if file else None
+            if file:
+                await worker.swap(name, file.version, await _load(file))
+            else:
+                await worker.withdraw(name)
         except Exception as error:
             log_fault(f"a worker could not load {name}, and will try again", error)
-            self._due[name, assign.role] = assign
+            self._due[name] = assign
             await worker.stop_waiting_for(name)
-            return
-        if assign.role == "challenger":
-            worker.catalogue.set_challenger(name, file.version if file else 0, model)
-        elif file and model:
-            await worker.swap(name, file.version, model)
-        else:
-            await worker.withdraw(name)
 
     async def _take(self, pinned: Pinned) -> None:
         name, version, catalogue = pinned.name, pinned.version, self._worker.catalogue
@@ -77,7 +79,7 @@ class _Process:
             catalogue.refuse_pinned(name, version, file)
             return
         try:
-            model = await asyncio.to_thread(file.load)
+            model = await _load(file)
         except Exception as error:
             log_fault(f"a worker could not load {name} version {version}", error)
             catalogue.refuse_pinned(name, version, "unavailable")
@@ -104,6 +106,11 @@ class _Process:
         with suppress(OSError):
             sys.stdout.buffer.write(as_line(report))
             sys.stdout.buffer.flush()
+
+
+async def _load(file: VersionFile) -> Model:
+    gc.collect()  # unloaded models leave large tables in cycles, which are seldom looked for
+    return await asyncio.to_thread(file.load)
 
 
 def _take_stdin() -> BinaryIO:
