@@ -17,8 +17,8 @@ from poissa.model import save_model
 from poissa.registry import DEFAULT_NAME, DEFAULT_URI, Registry
 from poissa.server import Server, Settings
 from poissa.server.cache import Cache
+from poissa.server.fetched_version import FetchedVersion
 from poissa.server.follower import Follower
-from poissa.server.version_file import VersionFile
 from poissa.training import fit
 from tests.server.harness import Assigned, eventually, gauge, scrape
 
@@ -148,7 +148,7 @@ def gateway(reply, folder, model):
         registry = Registry(f"http://127.0.0.1:{http.server_port}")
         save_model(model, path := folder / "model.json")
         cache = Cache(folder, registry.location, DEFAULT_URI)
-        cache.write(VersionFile(name=DEFAULT_NAME, version=7, model_file=path.read_text()))
+        cache.write(FetchedVersion(name=DEFAULT_NAME, version=7, model_file=path.read_text()))
         try:
             yield registry, cache
         finally:

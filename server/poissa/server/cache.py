@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from poissa.server.fetched_version import FetchedVersion
 from poissa.server.logs import log
-from poissa.server.version_file import VersionFile
 
 
 class Cache:
@@ -15,14 +15,14 @@ class Cache:
         self._path = folder.absolute() / f"{source[:16]}.json"
         self.failed = False
 
-    def read(self) -> VersionFile | None:
+    def read(self) -> FetchedVersion | None:
         """None if there is no file, or a damaged one."""
         try:
-            return VersionFile.model_validate_json(self._path.read_bytes())
+            return FetchedVersion.model_validate_json(self._path.read_bytes())
         except (OSError, ValueError):
             return None
 
-    def write(self, file: VersionFile) -> None:
+    def write(self, file: FetchedVersion) -> None:
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with TemporaryDirectory(dir=self._path.parent) as folder:

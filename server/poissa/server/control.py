@@ -4,9 +4,9 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
+from poissa.server.fetched_version import FetchedVersion
 from poissa.server.metrics import Sample
 from poissa.server.settings import Settings
-from poissa.server.version_file import VersionFile
 
 Role: TypeAlias = Literal["current", "challenger"]
 Failure: TypeAlias = Literal["not registered", "unavailable"]
@@ -24,7 +24,7 @@ class Assign(BaseModel):
 
     name: str
     role: Role
-    file: VersionFile | None
+    file: FetchedVersion | None
 
 
 class Pinned(BaseModel):
@@ -32,7 +32,7 @@ class Pinned(BaseModel):
 
     name: str
     version: int
-    found: VersionFile | Failure
+    found: FetchedVersion | Failure
 
 
 class Order(BaseModel):

@@ -21,10 +21,10 @@ from poissa.registry import (
 from poissa.registry.names import parse_uri
 from poissa.server.cache import Cache
 from poissa.server.control import Assign, Failure, Pinned
+from poissa.server.fetched_version import FetchedVersion
 from poissa.server.logs import log, log_fault
 from poissa.server.metrics import Sample, Tally
 from poissa.server.monitor import Monitor
-from poissa.server.version_file import VersionFile
 
 _PIN_TURN_SECONDS = 10.0
 # Loading takes many times a file's size, which the allocator would keep for each thread.
@@ -47,8 +47,8 @@ class Follower:
         self._uri, self._registry, self._workers = uri, registry, workers
         self._cache = Cache(cache_dir, registry.location, uri)
         self._changing, self._pinning = threading.RLock(), threading.Lock()
-        self._file: VersionFile | None = None
-        self._challenger: VersionFile | None = None
+        self._file: FetchedVersion | None = None
+        self._challenger: FetchedVersion | None = None
         # What the registry called those two, if they came from it and not from the cache.
         self._confirmed: ModelVersion | None = None
         self._confirmed_challenger: ModelVersion | None = None
@@ -97,7 +97,7 @@ class Follower:
 
     def fetch_pinned(self, version: int) -> Pinned:
         """A version that a request asks for by number. Never raises."""
-        found: VersionFile | Failure = "unavailable"
+        found: FetchedVersion | Failure = "unavailable"
         if self._pinning.acquire(timeout=_PIN_TURN_SECONDS):
             try:
                 wanted = self._registry.resolve(ModelVersion(self.name, version).uri)
@@ -185,7 +185,7 @@ class Follower:
                 log.error("cannot load the challenger of %s: %s", self.name, problem)
             self._challenger_problem = problem
 
-    def _set_challenger(self, file: VersionFile | None) -> None:
+    def _set_challenger(self, file: FetchedVersion | None) -> None:
         if file != self._challenger:
             self._challenger = file
             self._workers.assign(Assign(name=self.name, role="challenger", file=file))
@@ -201,7 +201,7 @@ class Follower:
             return isinstance(error, NotRegisteredError)
         return found != self._fetched.get(version, found)
 
-    def _download(self, wanted: ModelVersion) -> VersionFile:
+    def _download(self, wanted: ModelVersion) -> FetchedVersion:
         with TemporaryDirectory() as folder:
             try:
                 self._registry.download(wanted, path := Path(folder, "model.json"))
@@ -209,26 +209,26 @@ class Follower:
                 raise ModelFileError(f"{wanted} was deleted while it was fetched") from None
             text = path.read_text(encoding="utf-8", errors="replace")
         self._fetched[wanted.version] = wanted
-        return VersionFile(name=self.name, version=wanted.version, model_file=text)
+        return FetchedVersion(name=self.name, version=wanted.version, model_file=text)
 
-    def _check(self, file: VersionFile) -> list[Sample]:
+    def _check(self, file: FetchedVersion) -> list[Sample]:
         """Load a version, and give its starting samples; ModelFileError if it cannot forecast."""
         checking = _LOADER.submit(self._samples_of, file)
         _LOADER.submit(gc.collect, 1)  # a model's large tables are in cycles
         return checking.result()
 
-    def _samples_of(self, file: VersionFile) -> list[Sample]:
+    def _samples_of(self, file: FetchedVersion) -> list[Sample]:
         model = file.load()
         if model.validation:
             self._validation_loss[file.version] = -model.validation.cv_mlpd
         return Monitor(model, self.name, file.version, Tally()).starting_samples()
 
-    def _serve(self, file: VersionFile, source: str) -> None:
+    def _serve(self, file: FetchedVersion, source: str) -> None:
         self._model_samples = self._check(file)
         self._assign(file)
         log.info("serving %s version %d, from %s", self.name, file.version, source)
 
-    def _assign(self, file: VersionFile | None) -> None:
+    def _assign(self, file: FetchedVersion | None) -> None:
         self._file, self._announced = file, True
         self._workers.assign(Assign(name=self.name, role="current", file=file))
 

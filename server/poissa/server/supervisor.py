@@ -1,10 +1,10 @@
 """The server as a whole: the port, the workers, a follower for each model, and the metrics."""
 
+import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Self
 
 from poissa.registry import Registry
@@ -36,7 +36,6 @@ class Server:
         self._settings, self._registry = settings, registry or Registry()
         self._tally = Tally()
         self._stopping = threading.Event()
-        self._poll_turns = threading.Semaphore(_POLLS_AT_ONCE)
 
     def __enter__(self) -> Self:
         settings, host = self._settings, resolve(self._settings.host)
@@ -65,9 +64,10 @@ class Server:
             parts.callback(pool.stop)
             self._parts = parts.pop_all()
         log.info("gRPC on %s, metrics on http://%s/metrics", self.address, self.metrics_address)
-        for follower in self._followers.values():
-            self._repeat(partial(self._poll, follower), settings.poll_seconds)
-        self._repeat(pool.check, _CHECK_SECONDS)
+        self._repeat(
+            [follower.poll for follower in self._followers.values()], settings.poll_seconds
+        )
+        self._repeat([pool.check], _CHECK_SECONDS)
         threading.Thread(target=self._start_without_registry, daemon=True).start()
         return self
 
@@ -81,19 +81,23 @@ class Server:
         """Whether, within `timeout` seconds, every worker had each model that could be loaded."""
         return self._pool.wait_until_serving(timeout)
 
-    def _repeat(self, step: Callable[[], None], seconds: float) -> None:
+    def _repeat(self, steps: Sequence[Callable[[], None]], seconds: float) -> None:
+        """Run each step again `seconds` after it ends. One that hangs holds up only its thread."""
+        due: queue.SimpleQueue[tuple[float, Callable[[], None]]] = queue.SimpleQueue()
+        for step in steps:
+            due.put((0.0, step))
+
         def run() -> None:
-            while not self._stopping.is_set():
+            while True:
+                moment, step = due.get()
+                if self._stopping.wait(moment - time.monotonic()):
+                    return
                 step()
-                self._stopping.wait(seconds)
+                due.put((time.monotonic() + seconds, step))
 
-        # A daemon, so that a registry which hangs cannot hold up the exit.
-        threading.Thread(target=run, daemon=True).start()
-
-    def _poll(self, follower: Follower) -> None:
-        with self._poll_turns:
-            if not self._stopping.is_set():
-                follower.poll()
+        for _ in steps[:_POLLS_AT_ONCE]:
+            # A daemon, so that a registry which hangs cannot hold up the exit.
+            threading.Thread(target=run, daemon=True).start()
 
     def _fetch_pinned(self, name: str, version: int) -> Pinned:
         return self._followers[name].fetch_pinned(version)

@@ -13,9 +13,9 @@ from typing import BinaryIO
 
 from poissa.model import Model
 from poissa.server.control import Assign, Order, Pinned, Report, Start, as_line
+from poissa.server.fetched_version import FetchedVersion
 from poissa.server.logs import log_fault, log_to_stderr
 from poissa.server.metrics import memory_gauge
-from poissa.server.version_file import VersionFile
 from poissa.server.worker import Worker
 
 _TICK_SECONDS = 1.0
@@ -108,7 +108,7 @@ class _Process:
             sys.stdout.buffer.flush()
 
 
-async def _load(file: VersionFile) -> Model:
+async def _load(file: FetchedVersion) -> Model:
     gc.collect()  # unloaded models leave large tables in cycles, which are seldom looked for
     return await asyncio.to_thread(file.load)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from poissa.model import Model, load_model
 
 
-class VersionFile(BaseModel):
+class FetchedVersion(BaseModel):
     """Its fields are the format of the cache."""
 
     name: str
