@@ -108,6 +108,16 @@ def test_a_tracking_server_holds_everything(
     assert not list(folder.iterdir())
 
 
+def test_a_server_that_would_refuse_another_stores_run_says_so_first(
+    tracking_server, registry, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", tracking_server.replace("127.0.0.1", "localhost"))
+    Registry().prepare("split")  # the same server by another name
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
+    with pytest.raises(RegistryError, match="shared storage"):
+        Registry().prepare("split")
+
+
 def test_a_reader_tells_a_deletion_from_a_loss_of_permission(tracking_server, model, monkeypatch):
     from mlflow import MlflowClient
     from mlflow.server.auth.client import AuthServiceClient
@@ -124,7 +134,10 @@ def test_a_reader_tells_a_deletion_from_a_loss_of_permission(tracking_server, mo
 
     registry, client, auth = Registry(), MlflowClient(), AuthServiceClient(tracking_server)
     auth.create_user("reader", PASSWORD)
+    auth.create_user("trainer", PASSWORD)
+    as_user("trainer")
     for _ in range(2):
+        registry.prepare("guarded")
         registry.register(model, name="guarded")
     as_user("reader")
     assert registry.load("models:/guarded/1")[1].version == 1

@@ -65,7 +65,10 @@ class Registry:
     def prepare(self, name: str = DEFAULT_NAME) -> None:
         """Fail now if `register` would: for want of a store, a driver or the right to write."""
         check_name(name)
-        self._runs.check_writable(self._runs.experiment(name))
+        experiment = self._runs.experiment(name)
+        self._runs.check_writable(experiment)
+        if self._runs is not self._store:
+            self._store.check_accepts(experiment)
         with self._store.open(create=True) as client:
             _add_model(client, name)
             client.set_registered_model_tag(name, *check_tag())

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from poissa.errors import PoissaError
 from poissa.registry.local import DATABASE, LocalStore, local_path
 from poissa.registry.lookup import ForeignReplyError
-from poissa.registry.names import UnavailableError
+from poissa.registry.names import RegistryError, UnavailableError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -124,6 +124,18 @@ class Store:
             files.log_artifact(str(probe))
             with suppress(Exception):  # a run needs no right to delete
                 files.delete_artifacts(probe.name)
+
+    def check_accepts(self, experiment: "Experiment") -> None:
+        """A server registers local or proxied files only for runs that it holds itself."""
+        location = experiment.artifact_location
+        if self.uri.startswith("http") and (local_path(location) or "mlflow-artifacts" in location):
+            with self.open() as client:
+                own = client.get_experiment_by_name(experiment.name)
+            if own is None or own.creation_time != experiment.creation_time:
+                raise RegistryError(
+                    f"the registry at {self} takes another store's runs only if their files are "
+                    "in shared storage such as S3; otherwise give it as MLFLOW_TRACKING_URI too"
+                )
 
     def fetch(self, artifact_uri: str, scratch: Path) -> Path | None:
         """An artifact as a file on this machine, downloaded if need be; None if it is gone."""
