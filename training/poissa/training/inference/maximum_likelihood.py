@@ -12,7 +12,7 @@ from poissa.reprs import brief_repr
 
 _BLOCK_ROWS = 8192  # keeps a block's temporaries in the processor's cache
 _LOG_PARAMETER_LIMIT = 60
-_MAX_STEPS = 400
+_MAX_STEPS, _DOUBLINGS = 400, 3
 _DAMPINGS = np.geomspace(1e-13, 1, 90)[:, None]
 
 
@@ -106,9 +106,9 @@ def newton_ascent(
         for optimum in known:
             if _is_on_cap(point, optimum.point):
                 return optimum
-        trial = objective.point(point.theta + step)
-        usable = np.isfinite(trial.loglik) and np.isfinite(trial.information).all()
-        ratio = (trial.loglik - point.loglik) / promised if usable else -1.0
+        step, gain = _searched(objective, point, step, promised)
+        trial = objective.point(point.theta + step) if gain > 0 else point
+        ratio = gain / promised if gain > 0 and np.isfinite(trial.information).all() else -1.0
         length = float(np.linalg.norm(step))
         if ratio < 0.25:
             radius = length / 3
@@ -117,6 +117,19 @@ def newton_ascent(
         if ratio > 0:
             point = trial
     return Optimum(point, converged=False)
+
+
+def _searched(
+    objective: LogLikelihood, point: Point, step: Array, promised: float
+) -> tuple[Array, float]:
+    """The step and its gain. Along a ridge it gains more than was promised, and is then doubled."""
+    gain = objective.loglik(point.theta + step) - point.loglik
+    for _ in range(_DOUBLINGS if gain > promised else 0):
+        further = objective.loglik(point.theta + 2 * step) - point.loglik
+        if not further > gain:
+            break
+        step, gain = 2 * step, further
+    return step, gain
 
 
 def _step_within(point: Point, radius: float) -> Array:
