@@ -111,6 +111,7 @@ def _record(training: Training, validation: Validation, report_folder: Path) -> 
     return RunRecord(
         parameters={
             "chosen": training.model.name,
+            "rows": len(data),
             "predictors": ", ".join(data.questionnaire.names),
             "validation": validation.method,
             **study.model_dump(

@@ -61,7 +61,7 @@ def update(
     summary = _identity(updated) | figures
     with TemporaryDirectory() as folder:
         write_update(updated, Path(folder))
-        parameters = {"chosen": parent.name, "parent": version.uri}
+        parameters = {"chosen": parent.name, "parent": version.uri, "rows": len(updated.data)}
         record = RunRecord(parameters, figures, updated.model.fingerprint, (), Path(folder))
         registered = destination.register(updated.model, record, summary)
     if not as_json:

@@ -1,6 +1,7 @@
 """The same leaderboard in one process, on local workers, and on a real Dask cluster."""
 
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -15,6 +16,7 @@ from distributed import Client
 
 from poissa.errors import InputError
 from poissa.training import Study, train
+from poissa.training.selection.pool import open_pool
 
 STUDY = Study(
     response="absence_days",
@@ -100,3 +102,16 @@ def test_dask_with_a_worker_killed_midway_and_then_one_without_poissa(cohort, ex
         with pytest.raises(InputError, match=r"a worker of the Dask cluster at .* lacks poissa"):
             train(cohort, STUDY, scheduler=address)
     assert leaderboard(training) == expected
+
+
+def test_workers_start_only_for_work_that_repays_them():
+    def slow_pid():
+        time.sleep(0.3)
+        return os.getpid()
+
+    with open_pool() as pool:
+        assert pool.run([os.getpid] * 5) == [os.getpid()] * 5
+    with open_pool(2) as pool:
+        pool.patience = 0.2
+        first, *others = pool.run([slow_pid, os.getpid, os.getpid])
+        assert first == os.getpid() and first not in (*others, *pool.run([os.getpid]))

@@ -105,7 +105,7 @@ def train(
         frame: A row for each person and period.
         study: What is declared about the table and the run.
         model: The only candidate. `models=` names several; by default a standard set competes.
-        workers: Local processes; by default one for each core.
+        workers: Local processes; by default one for each core, unless the fits are quick.
         scheduler: The address of a Dask cluster to run the candidates on.
         progress: Told how many tasks are done, and how many are planned so far.
         on_data: Given the checked data before any fit.

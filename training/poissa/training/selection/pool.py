@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, as_completed
 from contextlib import contextmanager, suppress
@@ -16,6 +17,9 @@ from poissa.errors import FitError, InputError
 
 T = TypeVar("T")
 
+# A worker takes a second to start, and the first tasks are about three times the average.
+_PATIENCE = 8.0
+
 # Told the number of tasks done, and the number planned so far.
 Progress: TypeAlias = Callable[[int, int], None]
 Submit: TypeAlias = Callable[[Callable[[], Any]], Future[Any]]
@@ -25,27 +29,36 @@ Submit: TypeAlias = Callable[[Callable[[], Any]], Future[Any]]
 class TaskPool:
     submit: Submit | None = None  # without it, tasks run in this process
     progress: Progress | None = None
+    # Tasks also run in this process for as long as those that wait promise to take fewer seconds.
+    patience: float = 0.0
     _done: int = 0
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """The tasks' results, in order."""
-        planned = self._done + len(tasks)
-        if self.submit is None:
-            self._advance(0, planned)
-            results = []
-            for task in tasks:
-                results.append(task())
-                self._advance(1, planned)
-            return results
-        futures = [self.submit(task) for task in tasks]
+        planned, waiting = self._done + len(tasks), deque(tasks)
+        results, futures = list[T](), list[Future[T]]()
+
+        def hand_over() -> None:
+            while self.submit and waiting:
+                futures.append(self.submit(waiting[0]))
+                waiting.popleft()
+                self.patience = 0
+
+        if not self.patience:
+            hand_over()
         self._advance(0, planned)
+        while waiting:
+            task = waiting.popleft()
+            with _after(self.patience / (len(waiting) + 1), hand_over):
+                results.append(task())
+            self._advance(1, planned)
         try:
             for future in as_completed(futures):
                 future.result()
                 self._advance(1, planned)
         except BrokenExecutor:
             raise FitError("a worker died, perhaps for lack of memory; try --workers 1") from None
-        return [future.result() for future in futures]
+        return results + [future.result() for future in futures]
 
     def _advance(self, count: int, planned: int) -> None:
         self._done += count
@@ -54,10 +67,22 @@ class TaskPool:
 
 
 @contextmanager
+def _after(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """Runs `action` beside the block if that lasts so long, and waits for it."""
+    timer = threading.Timer(seconds, action)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+@contextmanager
 def open_pool(
     workers: int | None = None, scheduler: str | None = None, progress: Progress | None = None
 ) -> Iterator[TaskPool]:
-    """By default, one process for each core that this one may use."""
+    """By default, one process for each core that this one may use, if the work repays them."""
     if scheduler:
         with _dask_cluster(scheduler) as submit:
             yield TaskPool(submit, progress)
@@ -65,7 +90,7 @@ def open_pool(
     # loky's workers start afresh and, unlike multiprocessing's, do not rerun the user's script.
     import loky
 
-    workers = workers or loky.cpu_count()
+    patience, workers = 0 if workers else _PATIENCE, workers or loky.cpu_count()
     if workers == 1:
         yield TaskPool(None, progress)
         return
@@ -78,7 +103,7 @@ def open_pool(
     )
     with lifeline, own_end:
         try:
-            yield TaskPool(executor.submit, progress)
+            yield TaskPool(executor.submit, progress, patience)
         finally:
             executor.shutdown(kill_workers=True)
 
