@@ -122,3 +122,11 @@ def test_exposure_must_be_above_zero():
 def test_what_is_blank_in_a_file_is_blank_in_a_frame(blank):
     code, flag = Question("age", "numeric").recode(blank)
     assert (np.isnan(code), flag) == (True, Flag.OK)
+
+
+def test_a_short_table_is_read_as_the_same_rows_of_a_long_one(model, cohort):
+    odd = [7, 2.5, True, None, pd.NA, np.inf, " 3 ", "n/a", "FEMALE", -1, np.nan, "x"]
+    for column in (pd.Series(odd, dtype=object), pd.Series([*[1.0] * 9, np.inf, -9, np.nan])):
+        frame = cohort[:12].assign(age=column, sex=column, bmi=cohort.bmi[:12].astype("Float32"))
+        short = pd.concat([model.predict(frame[row : row + 1]) for row in range(12)])
+        pd.testing.assert_frame_equal(short, model.predict(frame), atol=1e-9)

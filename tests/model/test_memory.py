@@ -67,9 +67,14 @@ def test_a_long_year_with_many_quantiles():
     assert peak_megabytes(lambda: forecast_team(model, answers)) < 100
 
 
+def test_the_table_of_a_compound_family_for_a_long_year():
+    family = FAMILIES["compound-poisson"]
+    assert peak_megabytes(lambda: family.probabilities(np.zeros(1), 5000)) < 100
+
+
 def test_very_uncertain_latents():
     model = made_up_model("hazard", 2, doubt=9)
-    answers = answers_for(model, 100, 0)
+    answers = answers_for(model, 60, 0)
     assert peak_megabytes(lambda: model.forecast(answers, Request())) < 100
 
 

@@ -1,6 +1,6 @@
 """Raw answers, from a table or from records, to checked codes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -18,6 +18,7 @@ from poissa.text import fold, heading
 
 _DERIVED = (*HISTORY_COLUMNS, PLANNED, POTENTIAL)
 _SHARE_QUESTION = Question(WORK_SHARE, "numeric")
+_FEW_ROWS, _PLAIN_TYPES = 8, {str, float, int, bool, type(None), type(pd.NA)}
 _UNUSED = -1
 TEAM = -2  # in place of a question's position: a column that only tells teams apart
 _SHARE = -3  # likewise, the work share
@@ -52,7 +53,8 @@ class Answers:
     @property
     def accepted(self) -> Array:
         mask = np.ones(len(self), dtype=bool)
-        mask[list(self.problems)] = False
+        if self.problems:
+            mask[list(self.problems)] = False
         return mask
 
     def take(self, rows: Array | slice) -> "Answers":
@@ -120,8 +122,11 @@ def take_rows(frame: pd.DataFrame, positions: Array) -> pd.DataFrame:
     return frame.iloc[positions].set_axis(row_numbers(frame)[positions])
 
 
-def recode_column(question: Question, column: pd.Series) -> tuple[Array, Array]:
-    """Codes and flags of a whole column; each distinct answer is looked at once."""
+def recode_column(question: Question, column: "pd.Series | list[object]") -> tuple[Array, Array]:
+    """Codes and flags of a whole column; each distinct answer of a Series is looked at once."""
+    if isinstance(column, list):
+        recoded = np.array([question.recode(answer) for answer in column], dtype=float)
+        return recoded[:, 0], recoded[:, 1].astype(np.int8)
     if question.kind == "numeric" and column.dtype.kind in "iuf":
         codes = column.to_numpy(dtype=float, na_value=np.nan)
         unusable = infinite = np.isinf(codes)
@@ -136,6 +141,15 @@ def recode_column(question: Question, column: pd.Series) -> tuple[Array, Array]:
     # The last entry serves position -1, which marks an empty cell.
     recoded = np.array([question.recode(answer) for answer in (*distinct.tolist(), None)])
     return recoded[:, 0][positions], recoded[:, 1].astype(np.int8)[positions]
+
+
+def _columns(frame: pd.DataFrame) -> Iterable[tuple[Hashable, "pd.Series | list[object]"]]:
+    """A short table's columns come as lists, which cost far less than a Series each."""
+    if 0 < len(frame) <= _FEW_ROWS:
+        cells = frame.to_numpy(dtype=object)
+        if set(map(type, cells.flat)) <= _PLAIN_TYPES:
+            return zip(frame.columns.tolist(), cells.T.tolist(), strict=True)
+    return frame.items()
 
 
 def _checked_shares(shares: Array, flags: Array) -> Array:
@@ -189,12 +203,12 @@ class AnswerReader:
         found: set[int] = set()
         labels: dict[int, Array] = {}
         shares = None
-        for name, column in frame.items():
+        for index, (name, column) in enumerate(_columns(frame)):
             position = self._locate(name)
             if position in found:
                 raise InputError(f"column {self._inputs[position].name}: the table has it twice")
             if position == TEAM:
-                labels[TEAM] = _number_column(column)
+                labels[TEAM] = _number_column(frame.iloc[:, index])
             elif position == _SHARE:
                 shares = _checked_shares(*recode_column(_SHARE_QUESTION, column))
             elif position is not None and position != _UNUSED:
@@ -206,7 +220,7 @@ class AnswerReader:
                     self._inputs[position].pools_other
                     and (pooled := flags[:, position] == Flag.POOLED).any()
                 ):
-                    labels[position] = pooled * _number_column(column)
+                    labels[position] = pooled * _number_column(frame.iloc[:, index])
         if derived:
             found.update(self._position.get(name, _UNUSED) for name in _DERIVED)
         elif self._position.get(PREVIOUS) in found and not any(
@@ -275,7 +289,7 @@ class AnswerReader:
         read |= {NOTE_COLUMN} if self._questionnaire.register else set()
         return [
             str(name)
-            for name in frame.columns
+            for name in frame.columns.tolist()
             if self._locate(name) in (None, _UNUSED) and fold(name) not in read
         ]
 
@@ -343,7 +357,7 @@ class AnswerReader:
             problems = dict.fromkeys(np.flatnonzero(~(exposure > 0)).tolist(), bad) | problems
         refused = flags >= Flag.NOT_A_NUMBER
         # From the last, so that a bad item is blamed before the scale it spoils.
-        for position in np.flatnonzero(refused.any(axis=0))[::-1]:
+        for position in np.nonzero(refused.any(axis=0))[0][::-1]:
             question = self._inputs[position]
             for flag in map(Flag, np.unique(flags[refused[:, position], position])):
                 problem = RecordProblem(flag.name, question.name, question.explain(flag))
@@ -352,5 +366,5 @@ class AnswerReader:
         count = len(self._questionnaire.questions)
         codes, flags = codes[:, :count], flags[:, :count]
         flags[(codes < self._bounds[0]) | (codes > self._bounds[1])] = Flag.CLAMPED
-        np.clip(codes, self._bounds[0], self._bounds[1], out=codes)
+        codes.clip(self._bounds[0], self._bounds[1], out=codes)
         return Answers(codes, flags, exposure, problems, labels)

@@ -24,20 +24,22 @@ def blocks(count: int, size: int) -> Iterator[slice]:
         yield slice(start, min(start + size, count))
 
 
-def bounded_blocks(count: int, sizes: Array | int) -> Iterator[slice]:
+def bounded_blocks(count: int, sizes: Array | int) -> list[slice]:
     """Runs of items whose temporaries hold about BLOCK_NUMBERS at most, or else single items.
 
     `sizes` is how many numbers each item adds to the largest arrays. Every forecast that could
     grow with the model or the batch is cut by this, which is what bounds its working memory.
     """
     if isinstance(sizes, int):
-        yield from blocks(count, max(BLOCK_NUMBERS // max(sizes, 1), 1))
-        return
-    ends, start, used = sizes.cumsum(), 0, 0
+        if 0 < count * sizes <= BLOCK_NUMBERS:
+            return [slice(0, count)]
+        return list(blocks(count, max(BLOCK_NUMBERS // max(sizes, 1), 1)))
+    found, ends, start, used = [], sizes.cumsum(), 0, 0
     while start < count:
         stop = max(int(ends.searchsorted(used + BLOCK_NUMBERS, "right")), start + 1)
-        yield slice(start, stop)
+        found.append(slice(start, stop))
         start, used = stop, ends[stop - 1]
+    return found
 
 
 def runs(lengths: Array, chosen: Array) -> Array:

@@ -52,6 +52,8 @@ class Batch:
     @cached_property
     def nodes(self) -> Nodes:
         """For batches of `Model.batches`, which are cut so that these take little memory."""
+        if self.has_gaps is None:
+            return Nodes(self._x, self._x, self.node_counts)
         return Nodes.of(self._x, self.node_counts, self._precision)
 
     def latents(self, component: Component) -> Latents:
@@ -60,7 +62,7 @@ class Batch:
         if known and done == len(self):
             return Latents.joined(known)
         x, counts = self._x, self.node_counts
-        parts = list(bounded_blocks(len(x), counts * x.shape[1]))
+        parts = [] if self.has_gaps is None else bounded_blocks(len(x), counts * x.shape[1])
         if len(parts) <= 1:
             return component.posterior.latents(self.nodes)
         pieces = (Nodes.of(x[part], counts[part], self._precision) for part in parts)

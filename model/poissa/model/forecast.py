@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
 from poissa.errors import InputError
 from poissa.model.answers import Answers
@@ -112,24 +113,27 @@ class Forecasts:
         if self.pmf is not None:
             labels += [f"pmf_{days}" for days in range(self.pmf.shape[1])]
             numbers.append(self.pmf)
-        table = pd.DataFrame(np.column_stack(numbers), columns=labels, copy=False)
-        if not table.columns.is_unique:
-            table = table.loc[:, ~table.columns.duplicated()]
-        return pd.concat([table, self.notes()], axis=1)
+        return self.table_of(labels, np.column_stack(numbers))
 
-    def notes(self) -> pd.DataFrame:
-        """For each record, the answers that were missing, clamped or pooled, and any refusal."""
+    def table_of(self, labels: Sequence[str], numbers: Array) -> pd.DataFrame:
+        """The (n, labels) numbers, and then for each record the answers that were missing, clamped
+        or pooled, and any refusal. Of columns with the same label, the first is kept."""
         names, answers = self.questionnaire.names, self.answers
-        accepted = answers.accepted[:, None]
-        texts: dict[str, Any] = {
-            "missing": _list_names(np.isnan(answers.codes) & accepted, names),
-            "clamped": _list_names((answers.flags == Flag.CLAMPED) & accepted, names),
-            "pooled": _list_names((answers.flags == Flag.POOLED) & accepted, names),
-            "error": _sparse_text(
-                len(answers), list(answers.problems), [str(p) for p in answers.problems.values()]
-            ),
-        }
-        return pd.DataFrame(texts, copy=False)
+        columns, kept = _columns(tuple(labels))
+        blank = pd.array(pa.repeat(_EMPTY, len(answers)), dtype=_TEXT)
+        marks = np.isnan(answers.codes), answers.flags == Flag.CLAMPED, answers.flags == Flag.POOLED
+        accepted, errors = answers.accepted[:, None], [str(p) for p in answers.problems.values()]
+        texts = [_list_names(blank, marked & accepted, names) for marked in marks]
+        texts.append(_sparse_text(blank, list(answers.problems), errors))
+        # The DataFrame constructor would take longer than a short table's forecasts.
+        parts = [
+            ((numbers if len(kept) == len(labels) else numbers[:, kept]).T, np.arange(len(kept)))
+        ]
+        parts += [(text, np.array([place])) for place, text in enumerate(texts, len(kept))]
+        index = pd.RangeIndex(len(answers))
+        return cast(
+            pd.DataFrame, create_dataframe_from_blocks(parts, index, columns.copy(deep=True))
+        )
 
     def _if_has_days(self, days: Array) -> Array:
         return days if self.has_days else np.full(days.shape, np.nan)
@@ -140,6 +144,13 @@ def _functionals(max_days: int, thresholds: tuple[int, ...]) -> Array:
     """Moments and tail probabilities are all linear in the pmf: one product gives them."""
     days = np.arange(max_days + 1.0)
     return np.vstack([days, days**2, days >= np.array([1, *thresholds])[:, None]])
+
+
+@lru_cache(maxsize=8)
+def _columns(labels: tuple[str, ...]) -> tuple[pd.Index, Array]:
+    """A table's header, and the positions of the labels in it: the first of any that are equal."""
+    first = np.flatnonzero(~pd.Index(labels).duplicated())
+    return pd.Index([*dict.fromkeys(labels), "missing", "clamped", "pooled", "error"]), first
 
 
 def quantiles_of(pmf: Array, levels: Sequence[float]) -> Array:
@@ -160,23 +171,23 @@ def _count_below(cdf: Array, levels: Sequence[float]) -> Array:
     return found
 
 
-def _list_names(marked: Array, names: Sequence[str]) -> Any:
-    rows = np.flatnonzero(marked.any(axis=1))
+def _list_names(blank: Any, marked: Array, names: Sequence[str]) -> Any:
+    (rows,) = np.nonzero(marked.any(axis=1))
     if not len(rows):
-        return _sparse_text(len(marked), rows, [])
+        return blank.copy()
     record, question = np.nonzero(marked[rows])
     lists = pa.ListArray.from_arrays(
         np.searchsorted(record, np.arange(len(rows) + 1)),
         pa.array(names, pa.string()).take(question),
     )
-    return _sparse_text(len(marked), rows, pc.binary_join(lists, "; "))
+    return _sparse_text(blank, rows, pc.binary_join(lists, "; "))
 
 
-def _sparse_text(count: int, rows: Any, texts: Any) -> Any:
+def _sparse_text(blank: Any, rows: Any, texts: Any) -> Any:
     """A text column that is empty but for some rows."""
     if not len(rows):
-        return pd.array(pa.repeat(_EMPTY, count), dtype=_TEXT)
-    position = np.zeros(count, dtype=np.intp)
+        return blank.copy()
+    position = np.zeros(len(blank), dtype=np.intp)
     position[rows] = np.arange(1, len(rows) + 1)
     choices = pa.concat_arrays([pa.array([""]), pa.array(texts, pa.string())])
     return pd.array(choices.take(position), dtype=_TEXT)

@@ -185,7 +185,7 @@ class Model:
         if len(accepted) > 1:
             gaps = np.isnan(self.encoding.known_codes(answers.codes))
             sizes = np.maximum(sizes, np.einsum("nq,q->n", gaps, self._numbers_per_gap))[accepted]
-        parts = list(bounded_blocks(len(accepted), sizes))
+        parts = bounded_blocks(len(accepted), sizes)
         # For a single batch, limiting the threads costs more than it saves.
         with one_blas_thread() if len(parts) > 1 else nullcontext():
             for block in parts:

@@ -14,7 +14,7 @@ from poissa.model.feature_map import JointTerm
 from poissa.model.groups import GroupEffect
 from poissa.model.kernels.stationary import Stationary
 from poissa.model.latent_posterior import Counterfactuals, Evaluated, LatentPosterior
-from poissa.model.terms import Process
+from poissa.model.terms import Process, consecutive_spans
 
 
 class Resets:
@@ -74,18 +74,22 @@ class ResetUpdate:
         features = self._map = posterior.map
         count, kinds = len(features.spans), len(resets.changed)
         moves = np.column_stack([resets.changed, np.zeros(kinds, bool)])[:, features.inputs]
-        of_latent = np.zeros((count, len(features.mean)), bool)
-        for latent, span in enumerate(features.spans):
-            of_latent[latent, span] = True
-        # (kinds, L, w): the additive features that move, and their values at the reference.
-        self._columns, self._used = _padded(moves[:, None] & of_latent)
+        # (kinds, w): the additive features that move, and their values at the reference.
+        padded = [_padded(moves[:, span]) for span in features.spans]
+        starts = [span.start for span in features.spans]
+        self._columns = np.hstack(
+            [start + each for start, (each, _) in zip(starts, padded, strict=True)]
+        )
+        slots = consecutive_spans([each.shape[1] for each, _ in padded])
+        self._owners = np.zeros((kinds, count, slots[-1].stop))  # 1 where a feature is a latent's
+        for latent, (span, (_, used)) in enumerate(zip(slots, padded, strict=True)):
+            self._owners[:, latent, span] = used
         at_reference = features.features(features.functions(resets.reference[None]))[0]
         self._targets = at_reference[self._columns]
-        # (kinds, L, w, L w + 1): the covariances of their weights, and then the means.
-        flat = self._columns.reshape(kinds, 1, 1, count * self._columns.shape[2])
-        among = features.covariance[self._columns[..., None], flat]
-        self._weights = np.concatenate([among, features.mean[self._columns, None]], axis=3)
-        self._joint = [_JointUpdate(posterior, joint, resets) for joint in features.joint]
+        # (kinds, w, w + 1): half the covariances of their weights, and then the means.
+        among = features.covariance[self._columns[..., None], self._columns[:, None]]
+        self._weights = np.concatenate([among / 2, features.mean[self._columns, None]], axis=2)
+        self._joint = [_JointUpdate(posterior, joint, resets, slots) for joint in features.joint]
         self._coupled = [
             (a, b, features.covariance[one.columns, other.columns])
             for a, one in enumerate(features.joint)
@@ -99,24 +103,23 @@ class ResetUpdate:
         origin, kinds, pulled = pairs.origin, pairs.kinds, records.pulled
         assert pulled is not None
         rows = origin if records.nodes.loadings is None else records.nodes.sketch_starts[origin]
-        _, count, width = pulled.shape
         columns = self._columns.take(kinds, axis=0)
-        cells = columns + (rows * width)[:, None, None]
+        cells = columns + (rows * pulled.shape[2])[:, None]
         delta = self._targets.take(kinds, axis=0) - records.features.take(cells, mode="wrap")
-        delta *= self._used.take(kinds, axis=0)
-        as_rows = delta[:, :, None]
+        by_latent = self._owners.take(kinds, axis=0)
+        by_latent *= delta[:, None]
 
-        product = (as_rows @ self._weights.take(kinds, axis=0))[:, :, 0]
+        product = by_latent @ self._weights.take(kinds, axis=0)
         mean = records.mean.take(origin, axis=0) + product[..., -1]
         # Half of δᵀΣδ, to which its transpose is added below, and δᵀΣφ.
-        half = np.vecdot(product[..., :-1].reshape(len(delta), count, count, -1), delta[:, None])
-        half *= 0.5
-        by_cell = pulled.transpose(0, 2, 1).reshape(-1, count)
-        shared = (as_rows @ by_cell.take(cells, axis=0))[:, :, 0]
+        half = product[..., :-1] @ by_latent.swapaxes(1, 2)
+        by_cell = pulled.swapaxes(1, 2).reshape(-1, pulled.shape[1])
+        shared = by_latent @ by_cell.take(cells, axis=0)
 
-        changes = []
-        for update in self._joint:
-            changes.append(update.add(records, pairs, rows, columns, as_rows, mean, half, shared))
+        changes = [
+            update.add(records, pairs, rows, columns, by_latent, mean, half, shared)
+            for update in self._joint
+        ]
         for a, b, block in self._coupled:
             both = np.vecdot(changes[a] @ block, changes[b]) / (2 if a == b else 1)
             half[:, self._map.joint[a].latent, self._map.joint[b].latent] += both
@@ -128,16 +131,19 @@ class ResetUpdate:
 class _JointUpdate:
     """What one joint term adds. All its features move."""
 
-    def __init__(self, posterior: LatentPosterior, joint: JointTerm, resets: Resets) -> None:
+    def __init__(
+        self, posterior: LatentPosterior, joint: JointTerm, resets: Resets, slots: list[slice]
+    ) -> None:
         features, self._joint = posterior.map, joint
         related = posterior.related.get(joint.latent, range(joint.latent, joint.latent + 1))
         self._related = slice(related.start, related.stop)
+        self._slots = slice(slots[related[0]].start, slots[related[-1]].stop)
         self._mean = features.mean[joint.columns]
         self._with_additive = np.ascontiguousarray(features.covariance[:, joint.columns])
         # What a process's features explain of its prior is taken off, and the prior is added whole.
         self._has_prior = isinstance(joint.term, Process)
         self._halves = None if joint.variances is None else (joint.variances - self._has_prior) / 2
-        self.size = joint.term.width * 8 * len(related)
+        self.size = joint.term.width * (self._slots.stop - self._slots.start + 1)
         self._distances = None
         if joint.process and isinstance(joint.process.kernel, Stationary):
             self._distances = _Distances(joint.process, joint.process.kernel, resets)
@@ -158,16 +164,17 @@ class _JointUpdate:
         """Adds to the last three, and returns the change in the term's features."""
         joint, latent, related = self._joint, self._joint.latent, self._related
         functions, prior = self._after(pairs)
-        before = records.features[rows, joint.columns]
-        delta = joint.mixed(functions) - before
+        before = records.features[:, joint.columns].take(rows, axis=0)
+        delta = joint.mixed(functions)
+        delta -= before
         mean[:, latent] += delta @ self._mean
         assert records.pulled is not None
-        pulled = records.pulled[rows, related, joint.columns]
+        pulled = records.pulled[:, related, joint.columns].take(rows, axis=0)
         shared[:, latent, related] += np.vecdot(pulled, delta[:, None])
-        through = additive[:, related] @ self._with_additive.take(columns[:, related], axis=0)
+        through = self._with_additive.take(columns[:, self._slots], axis=0) @ delta[..., None]
+        half[:, :, latent] += np.vecdot(additive[..., self._slots], through[:, None, :, 0])
         if self._halves is not None:
-            through[:, latent - related.start, 0] += delta * self._halves
-        half[:, related, latent] += np.vecdot(through[:, :, 0], delta[:, None])
+            half[:, latent, latent] += (delta * delta) @ self._halves
         if prior is not None:
             own, between, other = prior
             shared[:, latent, latent] += between - own - self._has_prior * np.vecdot(before, delta)

@@ -197,7 +197,7 @@ class Measurement(ResponseKind):
                 on_mean = effects.of(batch)[..., :3]
                 columns.append(on_mean.reshape(len(rows), -1))
             numbers[rows] = np.column_stack(columns)
-        return pd.concat([pd.DataFrame(numbers, columns=labels), empty.notes()], axis=1)
+        return empty.table_of(labels, numbers)
 
 
 DAYS, ANY_ABSENCE, MEASUREMENT = Days(), AnyAbsence(), Measurement()

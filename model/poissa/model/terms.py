@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -182,14 +183,13 @@ class RankCurve(FiniteTerm):
     def functions(self, x: Array) -> Array:
         low, high, shift, knots, cosines = self._end_to_end
         values = np.minimum(np.maximum(x.take(self.inputs, axis=1), low), high) + shift
-        # Chebyshev's recurrence gives cos(k a) from cos(a), which is interpolated between knots.
-        waves: list[Array | float] = [1.0, np.interp(values, knots, cosines)]
-        functions = np.empty((*values.shape, self.width // len(self.inputs)))
-        for order in range(1, functions.shape[2] + 1):
-            if order > 1:
-                waves.append(2 * waves[1] * waves[-1] - waves[-2])
-            np.divide(waves[order], order, out=functions[..., order - 1])
-        return functions.reshape(len(x), self.width)
+        # cos(k a) is Chebyshev's polynomial in cos(a), which is interpolated between knots.
+        polynomials = _chebyshev(self.width // len(self.inputs))
+        powers = np.empty((len(polynomials), values.size))
+        powers[0], powers[1] = 1.0, np.interp(values.ravel(), knots, cosines)
+        for lower, higher in pairwise(powers[1:]):
+            np.multiply(lower, powers[1], out=higher)
+        return np.asarray((powers.T @ polynomials).reshape(len(x), self.width))
 
     @cached_property
     def identities(self) -> list[Identity]:
@@ -206,6 +206,15 @@ class RankCurve(FiniteTerm):
         shift = np.cumsum(high - low + 1) - high
         knots = np.concatenate([each + by for each, by in zip(self.knots, shift, strict=True)])
         return low, high, shift, knots, np.cos(np.pi * np.concatenate(self.ranks))
+
+
+@cache
+def _chebyshev(count: int) -> Array:
+    """(count + 1, count) the coefficients of T_k / k for k = 1 .. count, from the lowest power."""
+    table = np.zeros((count + 1, count))
+    for order in range(1, count + 1):
+        table[: order + 1, order - 1] = np.polynomial.chebyshev.cheb2poly([0] * order + [1 / order])
+    return table
 
 
 @stored("process")

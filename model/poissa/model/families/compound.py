@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
 
-from poissa.model.arrays import Array
+from poissa.model.arrays import Array, blocks
 from poissa.model.families.base import Likelihood
 from poissa.model.families.counts import Poisson
 from poissa.model.families.jet import Jet
 from poissa.model.stored import stored
+
+_NEGLIGIBLE = 1e-130  # a floor that keeps products clear of underflow, which is slow
+_SPELLS = 64  # numbers of spells that are summed at once
 
 
 @stored("compound-poisson")
@@ -32,10 +35,15 @@ class CompoundPoisson(Likelihood):
         return self.jet(y.ravel(), latent.reshape(1, -1)).value.reshape(y.shape)
 
     def probabilities(self, f: Array, max_days: int) -> Array:
-        spells, days = np.triu_indices(max_days + 1)
-        lengths = np.zeros((max_days + 1, max_days + 1))
-        lengths[spells, days] = np.exp(np.maximum(self._log_length(days, spells), -300))
-        return np.asarray(np.maximum(Poisson().probabilities(f, max_days), 1e-130) @ lengths)
+        days, pmf = np.arange(max_days + 1), np.zeros((len(f), max_days + 1))
+        chances = np.maximum(Poisson().probabilities(f, max_days), _NEGLIGIBLE)
+        for block in blocks(len(days), _SPELLS):
+            if block.start == 0 or chances[:, block].max() > _NEGLIGIBLE:
+                spells, later = days[block, None], days[block.start :]
+                logs = self._log_length(np.maximum(later, spells), spells)
+                lengths = np.exp(np.maximum(logs, -300)) * (later >= spells)
+                pmf[:, block.start :] += chances[:, block] @ lengths
+        return pmf
 
     def jet(self, y: Array, f: Array, parameters: bool = False) -> Jet:
         sizes = np.maximum(y, 1)

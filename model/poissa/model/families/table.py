@@ -39,8 +39,7 @@ class PmfTable:
         self._probabilities = probabilities
         # Rows are filled when first needed: scoring a fold touches few of them.
         self._rows = np.empty((len(_GRID), max_days + 1))
-        self._chunk = max(min(_CHUNK, BLOCK_NUMBERS // (8 * max_days)), 1)
-        self._unfilled = set(range(0, len(_GRID), self._chunk))
+        self._unfilled = set(range(0, len(_GRID), _CHUNK))
         self._uncapped = set(self._unfilled)
 
     def integrate(self, mean: Array, sd: Array, max_step: float) -> Array:
@@ -103,9 +102,8 @@ class PmfTable:
             self._capped_means[rows, 0], self._capped_means[rows, 1:] = 0, above.cumsum(axis=1)
 
     def _due(self, unfilled: set[int], first: int, last: int) -> Iterator[slice]:
-        size = self._chunk
-        for start in unfilled.intersection(range(first - first % size, last + 1, size)):
-            yield slice(start, start + size)
+        for start in unfilled.intersection(range(first - first % _CHUNK, last + 1, _CHUNK)):
+            yield slice(start, start + _CHUNK)
             unfilled.discard(start)
 
     def _tabulated(self, rows: slice) -> Array:
@@ -123,7 +121,7 @@ class PmfTable:
         if self._rows.size <= 2 * BLOCK_NUMBERS:  # a larger table is not kept whole
             self._fill(0, len(_GRID) - 1)
         days, pieces = np.arange(self._rows.shape[1]), []
-        for rows in blocks(len(_GRID), self._chunk):
+        for rows in blocks(len(_GRID), _CHUNK):
             pmf = self._tabulated(rows)
             pieces.append([pmf @ days, 1 - pmf[:, 0]])
         levels = np.concatenate(pieces, axis=1)

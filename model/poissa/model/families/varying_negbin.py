@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
-from poissa.model.arrays import Array, blocks
+from poissa.model.arrays import Array, blocks, bounded_blocks
 from poissa.model.families.base import Likelihood
 from poissa.model.families.counts import Poisson
 from poissa.model.families.jet import Jet, softplus, softplus_derivatives
@@ -92,7 +92,8 @@ class VaryingNegativeBinomial(Likelihood):
         log_r = _limited(f[1])
         r = np.exp(log_r)
         any_days = -np.expm1(-r * np.log1p(np.exp(np.minimum(f[0], 100)) / r))
-        days = _capped_means(max_days).at(f[0], log_r, max_days if cap is None else cap)
+        table = _capped_means(max_days, max_days if cap is None else 1)
+        days = table.at(f[0], log_r, max_days if cap is None else cap)
         return np.array([days, any_days])
 
     def expected_outcomes(self, latents: Latents, max_days: int, cap: Array | None = None) -> Array:
@@ -174,9 +175,10 @@ class _CappedMeans:
 
     _MEANS, _DISPERSIONS = np.linspace(-16, 12, 28 * 16 + 1), np.linspace(-10, 10, 20 * 5 + 1)
 
-    def __init__(self, max_days: int) -> None:
+    def __init__(self, max_days: int, least_cap: int) -> None:
+        self._days, self._least_cap = np.arange(max_days), least_cap
         # Dispersions are filled when first needed: one model touches few of them.
-        shape = len(self._DISPERSIONS), len(self._MEANS), max_days
+        shape = len(self._DISPERSIONS), len(self._MEANS), max_days + 1 - least_cap
         self._logs, self._unfilled = np.empty(shape, np.float32), set(range(shape[0]))
 
     def at(self, log_mean: Array, log_r: Array, cap: Array | int) -> Array:
@@ -188,11 +190,16 @@ class _CappedMeans:
         for index in self._unfilled.intersection(
             range(row.min(initial=99), row.max(initial=0) + 2)
         ):
-            pmf = _probabilities(self._MEANS[None], self._DISPERSIONS[[index]], np.arange(caps))[0]
-            above = np.maximum(1 - np.cumsum(pmf, axis=1), 1e-300)
-            self._logs[index] = np.log(np.cumsum(above, axis=1))
+            for rows in bounded_blocks(columns, len(self._days)):
+                means, log_r = self._MEANS[None, rows], self._DISPERSIONS[[index]]
+                above = 1 - np.cumsum(_probabilities(means, log_r, self._days)[0], axis=1)
+                capped = np.cumsum(np.maximum(above, 1e-300), axis=1)
+                self._logs[index, rows] = np.log(capped[:, self._least_cap - 1 :])
             self._unfilled.discard(index)
-        corner, flat = (row * columns + column) * caps + (cap - 1), self._logs.reshape(-1)
+        corner, flat = (
+            (row * columns + column) * caps + (cap - self._least_cap),
+            self._logs.reshape(-1),
+        )
         lines = []
         for start in (0, columns * caps):
             left = flat[start:].take(corner)
