@@ -42,7 +42,7 @@ def bounded_blocks(count: int, sizes: Array | int) -> list[slice]:
     return found
 
 
-def runs(lengths: Array, chosen: Array) -> Array:
+def runs(lengths: Array, chosen: Array | slice) -> Array:
     """The positions in each of the `chosen` runs in turn, of runs that lie end to end."""
     counts = lengths[chosen]
     jumps = lengths.cumsum()[chosen] - counts.cumsum()

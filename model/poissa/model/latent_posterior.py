@@ -58,10 +58,16 @@ class LatentPosterior:
         self._inexact = [j for j in features.joint if isinstance(j.term, Process | GroupEffect)]
 
     def latents(self, nodes: Nodes) -> Latents:
+        size = 2 * len(self.map.mean)
         if len(nodes) <= 1:
             return self.at(nodes).latents
-        parts = bounded_blocks(len(nodes), nodes.counts * 4 * len(self.map.mean))
-        return Latents.joined([self.at(nodes.take(part)).latents for part in parts])
+        if nodes.all_complete:
+            parts = bounded_blocks(len(nodes), size)
+            return Latents.joined([self.at(nodes.take(part)).latents for part in parts])
+        order = nodes.counts.argsort(kind="stable")
+        parts = bounded_blocks(len(nodes), size * nodes.counts[order])
+        pieces = [self.at(nodes.take(order[part])).latents for part in parts]
+        return Latents.joined(pieces).take(order.argsort())
 
     def at(self, nodes: Nodes, in_full: bool = False) -> Evaluated:
         """By the laws of total expectation and variance. Counterfactuals need it `in_full`."""
@@ -72,7 +78,7 @@ class LatentPosterior:
             self._quadratic(features) if pulled is None else self._bilinear(features, pulled)
         )
         covariance, deviations = nodes.sum_sketched(quadratic), None
-        if nodes.loadings is not None:
+        if not nodes.all_complete:
             mean, at_nodes = nodes.average(mean), mean
             deviations = at_nodes - nodes.repeat(mean)
             covariance += nodes.average(deviations[:, :, None] * deviations[:, None])

@@ -1,16 +1,17 @@
 """Records as equally likely completions of their missing answers."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
+from itertools import groupby
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from poissa.model.arrays import Array, row_dots, runs
 from poissa.model.encoding import missing_values
 from poissa.reprs import brief_repr
 
 _SKETCH_ROWS = 3  # at most, for one record
+_KEPT_DESIGNS = 100  # those of more missing inputs would fill the memory
 
 
 def node_counts(x: Array) -> Array:
@@ -26,7 +27,6 @@ class Nodes:
     x: Array  # (nodes, d) of each record in turn
     centres: Array  # (n, d) the records, with missing inputs at their conditional means
     counts: Array  # (n,)
-    loadings: Array | None = None  # (nodes, _SKETCH_ROWS) see `sketch`; None if all are complete
 
     @classmethod
     def complete(cls, x: Array) -> "Nodes":
@@ -39,48 +39,47 @@ class Nodes:
         if total == len(x):
             return cls(x, x, counts)
         nodes, centres = x.repeat(counts, axis=0), x.copy()
-        loadings = _design(0)[1].repeat(total, axis=0)
         for gaps in missing_values(x, precision):
-            design, of_nodes = _design(gaps.columns.shape[1])
-            where = starts[gaps.rows, None] + np.arange(len(of_nodes))
+            design = _design(gaps.columns.shape[1])
+            where = starts[gaps.rows, None] + np.arange(design.shape[1])
             values = np.linalg.cholesky(gaps.covariance) @ design + gaps.mean[..., None]
             nodes.put(where[:, None] * x.shape[1] + gaps.columns[..., None], values)
-            centres[gaps.rows[:, None], gaps.columns], loadings[where] = gaps.mean, of_nodes
-        return cls(nodes, centres, counts, loadings)
+            centres[gaps.rows[:, None], gaps.columns] = gaps.mean
+        return cls(nodes, centres, counts)
+
+    @property
+    def all_complete(self) -> bool:
+        return len(self.x) == len(self.counts)
 
     def __len__(self) -> int:
         return len(self.counts)
 
-    def take(self, records: slice) -> "Nodes":
+    def take(self, records: Array | slice) -> "Nodes":
         counts = self.counts[records]
-        if len(counts) == len(self):
+        if isinstance(records, slice) and len(counts) == len(self):
             return self
-        first = self.counts[: records.start].sum()
-        span = slice(first, first + counts.sum())
-        loadings = None if self.loadings is None else self.loadings[span]
-        return Nodes(self.x[span], self.centres[records], counts, loadings)
+        nodes = records if self.all_complete else runs(self.counts, records)
+        return Nodes(self.x[nodes], self.centres[records], counts)
 
     def moved(self, records: Array, changed: Array, precision: Array) -> "Nodes":
         """The nodes of `records` once their answered inputs are as in `changed` (m, d)."""
-        if self.loadings is None:
+        if self.all_complete:
             return Nodes.complete(changed)
-        counts, sources = self.counts[records], runs(self.counts, records)
-        offsets = (self.x - self.repeat(self.centres))[sources]
+        own = self.take(records)
+        offsets = own.x - own.repeat(own.centres)
         # A change Δ moves the missing inputs' conditional means by -C P Δ, where P is the inputs'
         # precision. Their covariance C stays as it is, and is that of the nodes.
-        pull = ((changed - self.centres[records]) @ precision).repeat(counts, axis=0)
-        shares = row_dots(offsets, pull) / counts.repeat(counts)
-        centres = changed - _summed(shares[:, None], np.arange(len(counts)), counts) @ offsets
-        offsets += centres.repeat(counts, axis=0)
-        return Nodes(offsets, centres, counts, self.loadings[sources])
+        pull = own.repeat((changed - own.centres) @ precision)
+        centres = changed - own.average(offsets * row_dots(offsets, pull)[:, None])
+        return Nodes(offsets + own.repeat(centres), centres, own.counts)
 
     def repeat(self, values: Array) -> Array:
         """Each record's values (n, ...) at each of its nodes."""
-        return values if self.loadings is None else values.repeat(self.counts, axis=0)
+        return values if self.all_complete else values.repeat(self.counts, axis=0)
 
     def average(self, values: Array) -> Array:
         """Each record's mean of values (nodes, ...) over its nodes."""
-        if self.loadings is None:
+        if self.all_complete:
             return values
         return np.asarray(
             (np.add.reduceat(values, self.counts.cumsum() - self.counts).T / self.counts).T
@@ -95,11 +94,25 @@ class Nodes:
         a quadratic form errs only by the products of different directions, which are small because
         the directions are uncorrelated in the population.
         """
-        return values if self.loadings is None else np.asarray(self._sketcher @ values)
+        if self.all_complete:
+            return values
+        width, counts = values.shape[1], self.counts.tolist()
+        rows, node, row = np.empty((self.sketch_counts.sum(), width)), 0, 0
+        # Neighbours with as many nodes take one product, so it pays to sort the records by that.
+        for count, alike in groupby(counts):
+            records, loadings = len(list(alike)), _loadings(count)
+            source = values[node : (node := node + records * count)]
+            target = rows[row : (row := row + records * len(loadings))]
+            np.matmul(
+                loadings,
+                source.reshape(records, count, width),
+                out=target.reshape(records, -1, width),
+            )
+        return rows
 
     def sum_sketched(self, values: Array) -> Array:
         """Each record's sum of values (sketch rows, ...)."""
-        return values if self.loadings is None else np.add.reduceat(values, self.sketch_starts)
+        return values if self.all_complete else np.add.reduceat(values, self.sketch_starts)
 
     @cached_property
     def sketch_counts(self) -> Array:
@@ -109,27 +122,23 @@ class Nodes:
     def sketch_starts(self) -> Array:
         return np.asarray(self.sketch_counts.cumsum() - self.sketch_counts)
 
-    @cached_property
-    def _sketcher(self) -> csc_array:
-        assert self.loadings is not None
-        rows = np.minimum(np.arange(_SKETCH_ROWS), self.counts[:, None] - 1)
-        return _summed(self.loadings, rows + self.sketch_starts[:, None], self.counts)
+
+def _design(count: int) -> Array:
+    """(count, count + 1) nodes with mean 0 and covariance I: the fewest such, all within ±√2."""
+    return (_kept_cosines if count <= _KEPT_DESIGNS else _cosines)(count)
 
 
-def _summed(weights: Array, targets: Array, counts: Array) -> csc_array:
-    """The matrix that adds each node, times its weights (nodes, k), to its record's k targets."""
-    rows = targets.repeat(counts, axis=0).ravel()
-    bounds = np.arange(0, weights.size + 1, weights.shape[1])
-    return csc_array((weights.ravel(), rows, bounds), shape=(rows[-1] + 1, len(weights)))
-
-
-@lru_cache(maxsize=32)
-def _design(count: int) -> tuple[Array, Array]:
-    """(count, count + 1) nodes with mean 0 and covariance I: the fewest such, all within ±√2.
-
-    Also their (count + 1, _SKETCH_ROWS) loadings.
-    """
+def _cosines(count: int) -> Array:
     angles = np.outer(np.arange(1, count + 1), np.arange(count + 1) + 0.5) / (count + 1)
-    design, probes = np.sqrt(2) * np.cos(np.pi * angles), _SKETCH_ROWS - 1
-    sums = [design[probe::probes].sum(axis=0) for probe in range(probes)]
-    return design, np.column_stack([np.ones(count + 1), *sums]) / (count + 1)
+    return np.asarray(np.sqrt(2) * np.cos(np.pi * angles))
+
+
+_kept_cosines = cache(_cosines)
+
+
+@cache
+def _loadings(nodes: int) -> Array:
+    """(sketch rows, nodes) which give the mean, and sums of the design's directions."""
+    design, probes = _design(nodes - 1), _SKETCH_ROWS - 1
+    sums = [design[probe::probes].sum(axis=0) for probe in range(min(probes, nodes - 1))]
+    return np.array([np.ones(nodes), *sums]) / nodes

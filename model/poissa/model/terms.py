@@ -155,8 +155,10 @@ def _spline_kernel(position: Array, knots: Array) -> Array:
     bend = np.abs(position - knots[:, None])
     bend *= 1 - bend
     bend *= bend
-    quadratic = np.outer(6 * ((knots - 0.5) ** 2 - 1 / 12), (position - 0.5) ** 2 - 1 / 12)
-    return np.asarray((quadratic - bend + 1 / 30).T)
+    quadratic = (6 * (knots[:, None] - 0.5) ** 2 - 0.5) * ((position - 0.5) ** 2 - 1 / 12)
+    quadratic -= bend
+    quadratic += 1 / 30
+    return np.asarray(quadratic.T)
 
 
 @cache
