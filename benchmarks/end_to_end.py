@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.common import nhis, parser, run_peer
-from benchmarks.matrix_features import COMMANDS, forecaster
+from benchmarks.matrix_features import FEATURES, forecaster
 from benchmarks.matrix_inputs import with_holes
 from benchmarks.serving_harness import serving
 from benchmarks.usage import POISSA, run_command, store_in, timed
@@ -68,7 +68,7 @@ def main():
         os.environ.update(MLFLOW_TRACKING_URI=store_in(folder), MLFLOW_DISABLE_TELEMETRY="true")
         small.to_csv(folder / "table.csv", index=False)
         rest.to_csv(folder / "rest.csv", index=False)
-        print(f"train: {run_command(COMMANDS['train'].split(), folder)}")
+        print(f"train: {run_command(FEATURES['train'].command.split(), folder)}")
         evaluate = [*POISSA, "evaluate", folder / "rest.csv", "--json"]
         figures = json.loads(subprocess.check_output(evaluate))
         print(f"evaluate: MLPD {figures['mlpd']:.4f} on {figures['rows']:,} rows")

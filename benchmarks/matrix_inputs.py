@@ -5,9 +5,10 @@ import pandas as pd
 
 from benchmarks.common import nhis, resampled
 from poissa.tables import write_table
-from poissa.training.absence_register import simulate_register
+from poissa.training.absence_register import simulate_register, simulate_workforce
 
-MIDDLE_ROWS = 3000
+MIDDLE_ROWS, TEAM_MEMBERS = 3000, 100
+AS_OF, _STAFF_YEARS = "2024-01-01", 4
 SIZES = ("541", "13k", "100k")
 KINDS = ("nhis", "nhanes", "5-predictors", "100-predictors", "categories", "missing")
 
@@ -56,11 +57,24 @@ def _with_categories(frame, data, rng):
     return frame.join(jobs).assign(site=[f"site {n}" for n in rng.integers(50, size=len(frame))])
 
 
-def write_teams(table, folder):
-    """The last team takes the remainder, so that none is too small to forecast."""
-    size = 100 if len(table) < 100_000 else 10_000
-    team = np.minimum(np.arange(len(table)) // size, len(table) // size - 1)
-    write_table(table.assign(team=team), folder / "teams.csv")
+def write_tables(table, folder):
+    """The table, its first row, and as many people drawn from it anew, in teams.
+
+    The last team takes the remainder, so that none is too small to forecast.
+    """
+    people = np.arange(len(table))
+    team = np.minimum(people // TEAM_MEMBERS, len(table) // TEAM_MEMBERS - 1)
+    new = table.sample(frac=1, replace=True, random_state=0).assign(person_id=people, team=team)
+    for name, frame in {"table": table, "one": table[:1], "new": new}.items():
+        write_table(frame, folder / f"{name}.csv")
+
+
+def write_staff(people, folder):
+    """The register of a simulated workforce, for the years up to AS_OF."""
+    staff = simulate_workforce(people, first_year=int(AS_OF[:4]) - _STAFF_YEARS, years=_STAFF_YEARS)
+    write_table(staff.spells, folder / "staff-spells.csv")
+    write_table(staff.employment, folder / "staff.csv")
+    write_table(staff.questionnaire, folder / "survey.csv")
 
 
 def write_register(table, folder):

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.matrix_features import COMMANDS
+from benchmarks.matrix_features import FEATURES
 from benchmarks.usage import run_command
 from poissa.tables import write_table
 from poissa.training.simulate import simulate_cohort
@@ -23,7 +23,7 @@ def main():
             write_table(cohort, Path(scratch, "table.csv"))
             for name in options.commands:
                 print(
-                    f"{name}, {rows:,} rows: {run_command(COMMANDS[name].split(), Path(scratch))}"
+                    f"{name}, {rows:,} rows: {run_command(FEATURES[name].command.split(), Path(scratch))}"
                 )
 
 
