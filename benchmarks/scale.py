@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.matrix_features import FEATURES
+from benchmarks.matrix_inputs import write_tables
 from benchmarks.usage import run_command
-from poissa.tables import write_table
 from poissa.training.simulate import simulate_cohort
 
 TIMED = ["check", "glm", "train", "evaluate", "predict"]
@@ -20,11 +20,10 @@ def main():
     for rows in options.rows:
         with TemporaryDirectory() as scratch:
             cohort = simulate_cohort(rows, seed=7).rename(columns={"employee_id": "person_id"})
-            write_table(cohort, Path(scratch, "table.csv"))
+            write_tables(cohort, Path(scratch))
             for name in options.commands:
-                print(
-                    f"{name}, {rows:,} rows: {run_command(FEATURES[name].command.split(), Path(scratch))}"
-                )
+                usage = run_command(FEATURES[name].command.split(), Path(scratch))
+                print(f"{name}, {rows:,} rows: {usage}")
 
 
 if __name__ == "__main__":

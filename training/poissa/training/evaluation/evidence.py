@@ -134,7 +134,11 @@ def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
     last_day = questionnaire.response.max_days
     thresholds = [days for days in THRESHOLDS if days <= last_day]
     scored = [score(p.model, p.data.answers, p.data.y, thresholds, last_day) for p in pieces]
-    plain = [score(p.baseline, p.data.answers, p.data.y, thresholds, last_day) for p in pieces]
+    plain = []
+    for piece in pieces:
+        # An update's baseline has no questions, and so takes no answers.
+        data = piece.data if piece.baseline.questionnaire.questions else piece.data.asking(())
+        plain.append(score(piece.baseline, data.answers, data.y, thresholds, last_day))
     rows = scored_rows(
         np.concatenate([piece.data.y for piece in pieces]),
         np.concatenate([piece.data.people for piece in pieces]),
