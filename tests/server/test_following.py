@@ -24,7 +24,8 @@ from tests.server.harness import Assigned, eventually, gauge, scrape
 
 # Takes from a process what Windows lacks, after the libraries have made their own choices.
 LESSER_PLATFORM = """
-import asyncio, os, signal, socket
+import asyncio, os, signal, socket, sys
+sys.modules["fcntl"] = None
 def missing(*arguments): raise NotImplementedError
 for method in ("add_signal_handler", "connect_read_pipe", "connect_write_pipe"):
     setattr(asyncio.SelectorEventLoop, method, missing)
