@@ -48,7 +48,7 @@ class Effects:
         limits = np.cumsum([component.weight for component in components])[:-1]
         owner = np.searchsorted(limits, (design[-1].argsort().argsort() + 0.5) / _NODES)
         design[-1] = 1  # from here on it carries the means
-        # Single precision moves a limit by a millionth of the forecast, and halves the time.
+        # Single precision moves a limit by about a millionth of the forecast, and halves the time.
         self._shares = [
             (
                 component,
@@ -73,7 +73,7 @@ class Effects:
             sizes = sizes + paid
             sizes[1:] -= paid[:-1]
             if batch.has_gaps is not None:
-                sizes += (per_node * batch.has_gaps)[records]
+                sizes += (per_node * batch.has_gaps * self._latent_count)[records]
         for block in bounded_blocks(len(records), sizes):
             record = records[block]
             effects[record, questions[block]] = self._compare(batch, record, kinds[block])
