@@ -63,7 +63,8 @@ def write_tables(table, folder):
     The last team takes the remainder, so that none is too small to forecast.
     """
     people = np.arange(len(table))
-    team = np.minimum(people // TEAM_MEMBERS, len(table) // TEAM_MEMBERS - 1)
+    last = len(table) // TEAM_MEMBERS - 1
+    team = [f"team {number}" for number in np.minimum(people // TEAM_MEMBERS, last)]
     new = table.sample(frac=1, replace=True, random_state=0).assign(person_id=people, team=team)
     for name, frame in {"table": table, "one": table[:1], "new": new}.items():
         write_table(frame, folder / f"{name}.csv")

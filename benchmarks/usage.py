@@ -65,7 +65,8 @@ def run_command(arguments, folder):
     process = subprocess.Popen(
         [*POISSA, *map(str, arguments)],
         cwd=folder,
-        env=os.environ | {"MLFLOW_TRACKING_URI": store_in(folder)},
+        # An installed program has its bytecode, and does not compile itself at each start.
+        env=os.environ | {"MLFLOW_TRACKING_URI": store_in(folder), "PYTHONDONTWRITEBYTECODE": ""},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,

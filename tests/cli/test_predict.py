@@ -103,7 +103,7 @@ def test_groups_get_totals_and_small_ones_no_figures(table, model, source, capsy
         assert found.loc[label].drop("error").isna().all()
     err = capsys.readouterr().err
     assert "4 of 6 groups" in err
-    assert "leave out 1 rows" in err
+    assert "leave out 1 row with" in err
 
 
 @pytest.mark.parametrize(
@@ -182,21 +182,24 @@ def test_asking_a_server_imports_no_model_code(server):
     assert not imported & {"mlflow", "scipy", "poissa.model", "poissa.training", "poissa.server"}
 
 
-def test_a_group_column_named_like_a_figure_gets_a_suffix(table):
+def test_a_group_column_named_like_a_figure_gets_a_suffix(table, capsys):
     table.assign(members="north").to_csv("in.csv", index=False)
     assert run("predict", "in.csv", "--out", "out.csv", "--by", "members") == 0
     assert pd.read_csv("out.csv").loc[0, ["members_id", "members"]].tolist() == ["north", 89]
+    assert "Wrote 1 group to" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("options", "risk", "places"),
-    [(["8%"], "p_ge_30", 7), (["12", "--invite-by", "p_ge_5"], "p_ge_5", 12)],
+    [(["8%"], "p_ge_30", 7), (["12", "--invite-by", "p_ge_5", "--pmf"], "p_ge_5", 12)],
 )
-def test_the_highest_risks_of_all_chunks_are_invited(options, risk, places, source):
+def test_the_highest_risks_of_all_chunks_are_invited(options, risk, places, source, capsys):
     assert run("predict", "in.csv", "--out", "out.csv", "--invite", *options, *source) == 0
     found = pd.read_csv("out.csv")
     assert found["invite"].dtype == bool
     assert set(found.index[found["invite"]]) == set(found[risk].nlargest(places).index)
+    assert ("pmf_0" in found) == ("--pmf" in options)
+    assert "1 of 90 rows has no forecast" in capsys.readouterr().err
 
 
 def test_a_team_column_that_is_read_is_not_called_unused(table, model, tmp_path_factory, capsys):

@@ -1,9 +1,9 @@
 """A model in this process, or one on a server, behind the same calls."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from poissa.errors import InputError, PoissaError
 from poissa.registry import ModelVersion, Registry
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from poissa.client import Client, GroupForecast
     from poissa.model import Model
+    from poissa.model.arrays import Array
     from poissa.model.team import TeamForecast
 
 
@@ -23,7 +24,8 @@ class ForecastSource:
     id_column: str | None
     inputs: list[str]
     people: Callable[..., "pd.DataFrame"]
-    group: Callable[..., "TeamForecast | GroupForecast"]
+    # For a table of many groups, a function of one group's positions in it.
+    groups: Callable[["pd.DataFrame"], Callable[..., "TeamForecast | GroupForecast"]]
     too_small: type[InputError]
     subject: str = ""  # what a model of a register forecasts, in words
     exposure: str = ""
@@ -42,7 +44,7 @@ class ForecastSource:
 
 
 def local_forecaster(uri: str) -> ForecastSource:
-    from poissa.model.team import SmallTeamError, forecast_team
+    from poissa.model.team import SmallTeamError
 
     model, version = Registry().load(uri)
     rules, exposure = model.questionnaire.register, model.questionnaire.exposure
@@ -51,7 +53,7 @@ def local_forecaster(uri: str) -> ForecastSource:
         model.questionnaire.id_column,
         [question.name for question in model.questionnaire.inputs],
         model.predict,
-        lambda frame, **request: forecast_team(model, model.reader.read_table(frame), **request),
+        partial(_local_groups, model),
         SmallTeamError,
         str(rules) if rules else "",
         exposure.name if exposure else "",
@@ -61,6 +63,20 @@ def local_forecaster(uri: str) -> ForecastSource:
         (model.validation.gain, model.validation.gain_se) if model.validation else None,
         model,
     )
+
+
+def _local_groups(model: "Model", frame: "pd.DataFrame") -> Callable[..., "TeamForecast"]:
+    """The answers are read together: for a small team, reading costs as much as forecasting."""
+    from poissa.model.team import forecast_team
+
+    answers = model.reader.read_table(frame)
+    accepted = answers.accepted
+
+    def forecast(rows: "Array", **request: Any) -> "TeamForecast":
+        team = forecast_team(model, answers.take(rows[accepted[rows]]), **request)
+        return replace(team, refused=len(rows) - team.members)
+
+    return forecast
 
 
 def served_model(model: str | None) -> tuple[str | None, int | None]:
@@ -82,6 +98,9 @@ def served_model(model: str | None) -> tuple[str | None, int | None]:
 def remote_forecaster(client: "Client", version: int | None = None) -> ForecastSource:
     from poissa.client import SmallGroupError
 
+    def group(frame: "pd.DataFrame", rows: "Array", **request: Any) -> "GroupForecast":
+        return client.predict_group(frame.iloc[rows], version=version, **request)
+
     served = client.get_model(version=version)
     asked, rules, score = served.questionnaire, served.questionnaire.register, served.validation
     inputs = [question.name for whole in asked.questions for question in (whole, *whole.items)]
@@ -90,7 +109,7 @@ def remote_forecaster(client: "Client", version: int | None = None) -> ForecastS
         asked.id_column or None,
         [*inputs, asked.exposure, *rules.history_questions],
         partial(client.predict, version=version),
-        partial(client.predict_group, version=version),
+        lambda frame: partial(group, frame),
         SmallGroupError,
         rules.outcome and f"{rules.outcome}, in {rules.horizon}; learned from {rules.period}",
         asked.exposure,

@@ -16,6 +16,8 @@ from poissa.tables import read_table
 from poissa.training import fit
 from poissa.training.absence_register import Rules, prepare_table, simulate_workforce
 from poissa.training.report import write_person_page, write_unit_page
+from poissa.training.report.questions import share_sentence
+from poissa.training.selection.shortening import Length, Shortening
 
 MARKUP = "=<img src=x>"
 
@@ -114,3 +116,11 @@ def test_the_nurses_figures_name_the_diagnosis_that_they_count(model, cohort, tm
     page = write_person_page(risk, tmp_path / "page.html").read_text(encoding="utf-8")
     assert "30 or more days of absence with diagnosis F, against" in page
     assert "Only absence with diagnosis F counts here." in page
+
+
+@pytest.mark.parametrize(
+    ("questions", "said"), [(0, "no questionnaire to shorten"), (1, "asks 1 of 1 question,")]
+)
+def test_a_questionnaire_too_short_to_shorten_is_put_in_plain_words(questions, said):
+    length = Length(questions, 0.1, 0.01)
+    assert said in share_sentence(Shortening((), length, length, 1.0, 0.0, ()))

@@ -1,6 +1,7 @@
 """Updates on simulated rows, judged on fresh ones or against a direct calculation."""
 
 import gzip
+from datetime import date
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from poissa.model.families.counts import Poisson
 from poissa.model.terms import Basis, Constant
 from poissa.training import fit, update
 from poissa.training.absence_register import Rules, prepare_table, simulate_workforce
+from poissa.training.evaluation import evaluate
 from poissa.training.simulate import simulate_cohort
 from poissa.training.updating.components import common_answers, moved_model
 from poissa.training.updating.new_rows import read_new_rows
@@ -175,6 +177,16 @@ def test_a_registers_earlier_years_do_not_count_twice():
     assert updated.model.questionnaire.register.years == (2022, 2024)
     with pytest.raises(InputError, match="already learned"):
         update(updated.model, table)
+
+
+@pytest.mark.parametrize("use", [update, evaluate])
+def test_a_table_to_forecast_from_is_told_apart_from_one_that_lacks_a_column(parent, use):
+    staff, rules = simulate_workforce(60, years=2), Rules(as_of=date(2022, 1, 1))
+    table = prepare_table(None, staff.spells, employment=staff.employment, rules=rules).table
+    with pytest.raises(InputError, match=r"to forecast from.*--every-year"):
+        use(parent, table)
+    with pytest.raises(InputError, match="no column named absence_days"):
+        use(parent, people(60, 9).drop(columns="absence_days"))
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from poissa.cli.file_options import Decimal, Encoding, HeaderRow, Separator, She
 from poissa.cli.forecaster import ForecastSource, local_forecaster, remote_forecaster, served_model
 from poissa.cli.invitation_options import Invite, InviteBy
 from poissa.cli.predict.groups import for_employer, for_groups
-from poissa.cli.predict.people import for_people, invitations
-from poissa.cli.predict.run import Outcome, requiring
+from poissa.cli.predict.people import for_people, with_invitations
+from poissa.cli.predict.run import Outcome, counted, requiring
 from poissa.errors import InputError
 from poissa.registry import DEFAULT_URI
 
@@ -126,18 +126,12 @@ def predict(
         as_text = [*named, forecaster.id_column or ""]
         read = partial(read_chunks, data, rows=rows, text_columns=as_text, options=options)
         chunks, outcome = partial(requiring, named, person, read, count()), Outcome()
-        if by is None:
-            request = {**summaries, "effects": effects, "pmf": pmf}
-            invited = None
-            if invite is not None:
-                risk = Risk.parse(invite_by, forecaster.max_days)
-                request["thresholds"] = tuple(
-                    dict.fromkeys((*summaries["thresholds"], *risk.thresholds))
-                )
-                invited = invitations(forecaster, chunks, person, invite, risk)
-                outcome.invited = int(invited.sum())
-                say(f"Invited {outcome.invited:,} people, ranked by {risk} ({risk.column}).")
-            tables = for_people(forecaster, chunks, person, request, outcome, invited)
+        request = {**summaries, "effects": effects, "pmf": pmf}
+        if invite is not None:
+            risk = Risk.parse(invite_by, forecaster.max_days)
+            tables = with_invitations(forecaster, chunks, person, request, outcome, invite, risk)
+        elif by is None:
+            tables = for_people(forecaster, chunks, person, request, outcome)
         elif report:
             tables = for_employer(
                 forecaster, chunks, by, person, outcome, report, cost_per_day, working_days
@@ -150,7 +144,7 @@ def predict(
             outcome.rows += len(table)
             progress.update(f"Forecasting: {outcome.rows:,} done")
 
-    _report(outcome, forecaster, out, "rows" if by is None else "groups")
+    _report(outcome, forecaster, out, "row" if by is None else "group")
     if effects:
         say("Effects are associations, not causes, and do not sum to the forecast.")
     if as_json:
@@ -175,22 +169,25 @@ def _numbers(text: str, kind: type[float], limit: int, complaint: str) -> tuple[
 
 
 def _report(outcome: Outcome, forecaster: ForecastSource, out: Path, unit: str) -> None:
-    say(f"Wrote {outcome.rows:,} {unit} to {out}, from {forecaster.version}.")
+    say(f"Wrote {counted(outcome.rows, unit)} to {out}, from {forecaster.version}.")
     if outcome.page:
         say(f"The employer's page: {outcome.page}")
     if forecaster.subject:
         say(f"Forecast: {forecaster.subject}.")
     if outcome.part_year_rows:
         say(
-            f"{outcome.part_year_rows:,} rows have less than a year of {forecaster.exposure}; "
-            "their forecasts cover only those days."
+            f"{counted(outcome.part_year_rows, 'row has', 'rows have')} less than a year of "
+            f"{forecaster.exposure}; such a forecast covers only those days."
         )
     if outcome.ignored_columns:
         say(f"Columns not used: {', '.join(outcome.ignored_columns)}")
     if outcome.refused:
         warn(
-            f"{outcome.refused:,} of {outcome.rows:,} {unit} have no forecast; the error column "
-            f"says why. The first: {outcome.first_refusal}"
+            f"{outcome.refused:,} of {counted(outcome.rows, unit)} "
+            f"{'has' if outcome.refused == 1 else 'have'} no forecast; the error column says why. "
+            f"The first: {outcome.first_refusal}"
         )
     if outcome.refused_members:
-        warn(f"the totals leave out {outcome.refused_members:,} rows with unusable answers")
+        warn(
+            f"the totals leave out {counted(outcome.refused_members, 'row')} with unusable answers"
+        )

@@ -14,6 +14,8 @@ from poissa.text import fold
 if TYPE_CHECKING:
     import pandas as pd
 
+    from poissa.model.arrays import Array
+
 _PASS_ROWS = 250_000  # of whole groups, held at once
 
 
@@ -26,6 +28,7 @@ def for_groups(
     outcome: Outcome,
     cost_per_day: float | None,
 ) -> Iterator["pd.DataFrame"]:
+    import numpy as np
     import pandas as pd
 
     from poissa.ids import insert_ids
@@ -33,42 +36,44 @@ def for_groups(
     figures = ["members", "refused_members", "mean_days", "sd_days"]
     figures += [f"q{100 * level:g}" for level in request["quantiles"]]
     figures += ["expected_any", *(f"expected_ge_{days}" for days in request["thresholds"])]
-    for label, members in _groups(chunks, by):
-        in_full_time = bool(forecaster.subject) and column_of(members, "work_share") is not None
-        full_time_days = None
-        numbers, error = (
-            [math.nan] * len(figures),
-            _unfit_group(label, column_of(members, person), by),
+    for frame, groups in _groups(chunks, by):
+        in_full_time = bool(forecaster.subject) and column_of(frame, "work_share") is not None
+        forecast, ids = forecaster.groups(frame), column_of(frame, person)
+        people = None if ids is None else ids.factorize()[0]
+        numbers, errors = np.full((len(groups), len(figures) + 1), np.nan), []
+        for row, (label, members) in zip(numbers, groups.items(), strict=True):
+            error = _unfit_group(label, None if people is None else people[members], by)
+            if not error:
+                try:
+                    team = forecast(members, **request)
+                except forecaster.too_small as small:
+                    error = str(small)
+                else:
+                    forecaster.check_version(getattr(team, "model_version", None))
+                    row[:] = (
+                        *(team.members, team.refused, team.mean_days, team.sd_days),
+                        *team.quantiles.values(),
+                        team.expected_any,
+                        *team.expected_at_least.values(),
+                        team.mean_full_time_days,
+                    )
+                    outcome.refused_members += team.refused
+            if error and not outcome.refused:
+                outcome.first_refusal = f"the group of row {frame.index[members[0]]}, {error}"
+            outcome.refused += bool(error)
+            errors.append(error)
+        outcome.part_year_rows += part_years(forecaster, frame)
+        outcome.ignored_columns = unused_columns(
+            forecaster, frame, by, person, forecaster.team_column, "work_share" * in_full_time
         )
-        if not error:
-            try:
-                team = forecaster.group(members, **request)
-            except forecaster.too_small as small:
-                error = str(small)
-            else:
-                forecaster.check_version(getattr(team, "model_version", None))
-                numbers = [team.members, team.refused, team.mean_days, team.sd_days]
-                numbers += [*team.quantiles.values(), team.expected_any]
-                numbers += team.expected_at_least.values()
-                full_time_days = team.mean_full_time_days
-                outcome.refused_members += team.refused
-        if error and not outcome.refused:
-            outcome.first_refusal = f"the group of row {members.index[0]}, {error}"
-        outcome.refused += bool(error)
-        outcome.part_year_rows += part_years(forecaster, members)
-        if not outcome.rows:
-            outcome.ignored_columns = unused_columns(
-                forecaster, members, by, person, forecaster.team_column, "work_share" * in_full_time
-            )
-        table = pd.DataFrame([numbers], columns=figures, dtype=float).assign(error=error)
+        table = pd.DataFrame(numbers[:, :-1], columns=figures)
         if in_full_time:
-            table.insert(
-                len(figures), "mean_full_time_days", pd.Series([full_time_days], dtype=float)
-            )
+            table["mean_full_time_days"] = numbers[:, -1]
         if cost_per_day is not None:
             paid = table["mean_full_time_days" if in_full_time else "mean_days"]
-            table.insert(len(table.columns) - 1, "mean_cost", cost_per_day * paid)
-        insert_ids(table, by, [label])
+            table["mean_cost"] = cost_per_day * paid
+        table["error"] = errors
+        insert_ids(table, by, list(groups))
         yield table
 
 
@@ -109,19 +114,22 @@ def for_employer(
     yield found.to_frame()
 
 
-def _unfit_group(label: str, ids: "pd.Series | None", by: str) -> str:
+def _unfit_group(label: str, people: "Array | None", by: str) -> str:
+    """`people` numbers the members' ids, with -1 for a blank one."""
     if not label:
         return f"these rows have no {by}"
-    if ids is not None and ids.dropna().duplicated().any():
+    if people is not None and len(set(named := people[people >= 0].tolist())) < len(named):
         return "the group has the same id twice; list each person once"
     return ""
 
 
-def _groups(chunks: Chunks, by: str) -> Iterator[tuple[str, "pd.DataFrame"]]:
-    """Each group's label and rows, in order of first appearance; letter case does not count.
+def _groups(chunks: Chunks, by: str) -> Iterator[tuple["pd.DataFrame", dict[str, "Array"]]]:
+    """Tables of whole groups, with each group's positions by its label.
 
+    Groups come in order of first appearance, and letter case does not count.
     A long file is read several times, which bounds memory and leaves no answers on disk.
     """
+    import numpy as np
     import pandas as pd
 
     def labels(chunk: "pd.DataFrame") -> "pd.Series":
@@ -137,5 +145,7 @@ def _groups(chunks: Chunks, by: str) -> Iterator[tuple[str, "pd.DataFrame"]]:
     pass_of = keys.map((rows.cumsum() - rows) // _PASS_ROWS)
     for number in pass_of.unique():
         held = pd.concat(chunk[labels(chunk).map(pass_of) == number] for chunk in chunks())
-        for _, members in held.groupby(labels(held).map(keys), sort=False):
-            yield labels(members).iloc[0], members
+        names = labels(held)
+        group = names.map(keys).factorize()[0]
+        members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+        yield held, {names.iloc[rows[0]]: rows for rows in members}

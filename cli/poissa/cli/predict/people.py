@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from poissa.cli.console import warn
+from poissa.cli.console import say, warn
 from poissa.cli.forecaster import ForecastSource
-from poissa.cli.predict.run import Chunks, Outcome, column_of, part_years, unused_columns
+from poissa.cli.predict.run import Chunks, Outcome, column_of, counted, part_years, unused_columns
 from poissa.text import fold
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ def for_people(
     person: str | None,
     request: dict[str, Any],
     outcome: Outcome,
-    invited: "pd.Series | None",
 ) -> Iterator["pd.DataFrame"]:
     from poissa.ids import insert_ids
 
@@ -31,9 +30,6 @@ def for_people(
             table.insert(0, "row", chunk.index)
         elif fold(str(ids.name)) != fold(forecaster.id_column or ""):
             insert_ids(table, str(ids.name), ids)
-        if invited is not None:
-            table = table.rename(columns={"invite": "invite_id"})
-            table.insert(1, "invite", invited[chunk.index].to_numpy())
         refused = table["error"][table["error"] != ""]
         if len(refused) and not outcome.refused:
             outcome.first_refusal = f"row {refused.index[0]}, {refused.iloc[0]}"
@@ -43,10 +39,19 @@ def for_people(
         yield table
 
 
-def invitations(
-    forecaster: ForecastSource, chunks: Chunks, person: str | None, capacity: str, risk: "Risk"
-) -> "pd.Series":
-    """Whether to invite each row. Only ids and risks are held, so the file is read once more."""
+def with_invitations(
+    forecaster: ForecastSource,
+    chunks: Chunks,
+    person: str | None,
+    request: dict[str, Any],
+    outcome: Outcome,
+    capacity: str,
+    risk: "Risk",
+) -> Iterator["pd.DataFrame"]:
+    """No row can be written until all are ranked, so their forecasts are held.
+
+    Effects and the pmf are too large for that, and take a second pass through the file.
+    """
     import pandas as pd
 
     from poissa.invitations import invite
@@ -54,13 +59,20 @@ def invitations(
 
     if forecaster.gain and not is_clear_gain(*forecaster.gain):
         warn("the model did not learn from the answers, so its invitations are no better than lots")
-    parts, name = [], None
-    for chunk in chunks():
-        table = forecaster.people(chunk, quantiles=(0.5,), thresholds=risk.thresholds or (1,))
-        forecaster.check_version(table.attrs.get("model_version"))
-        part = pd.DataFrame({risk.column: table[risk.column]})
-        if (ids := column_of(chunk, person)) is not None:
-            name = "id" if ids.name == risk.column else str(ids.name)
-            part[name] = ids
-        parts.append(part)
-    return invite(pd.concat(parts), capacity, by=risk.column, id_column=name)
+    thresholds = tuple(dict.fromkeys((*request["thresholds"], *risk.thresholds)))
+    request = request | {"thresholds": thresholds}
+    brief = request | {"effects": False, "pmf": False}
+    wide = brief != request
+    held = list(for_people(forecaster, chunks, person, brief, Outcome() if wide else outcome))
+    first = str(held[0].columns[0])  # the ids, if the file has them, and else the row numbers
+    ranked = pd.concat(table[[first, risk.column]] for table in held)
+    ids = first if first != "row" or fold(person or "") == "row" else None
+    invited = invite(ranked, capacity, by=risk.column, id_column=ids)
+    outcome.invited = int(invited.sum())
+    say(
+        f"Invited {counted(outcome.invited, 'person', 'people')}, ranked by {risk} ({risk.column})."
+    )
+    for table in for_people(forecaster, chunks, person, request, outcome) if wide else held:
+        table = table.rename(columns={"invite": "invite_id"})
+        table.insert(1, "invite", invited[table.index].to_numpy())
+        yield table

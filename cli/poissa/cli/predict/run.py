@@ -31,6 +31,10 @@ class Outcome:
     page: Path | None = None
 
 
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"1 {one}" if number == 1 else f"{number:,} {many or one + 's'}"
+
+
 def column_of(frame: "pd.DataFrame", name: str | None) -> "pd.Series | None":
     return next((frame[found] for found in frame if fold(str(found)) == fold(name or "")), None)
 

@@ -13,6 +13,7 @@ from poissa.model import Model
 from poissa.model.answers import Answers, find_column, recode_column
 from poissa.model.arrays import Array
 from poissa.model.history.features import PREVIOUS
+from poissa.model.history.table_note import NOTE_COLUMN
 from poissa.model.model import require_model
 from poissa.model.observed import read_days, read_numbers, refuse_rows, require_column
 from poissa.model.privacy import MIN_PEOPLE, enough_people
@@ -144,7 +145,10 @@ def evaluate(
         notes.append("The other model forecasts only any absence, so both are judged on that.")
 
     answers, y = read[0][0].take(used), capped[0][used].astype(np.intp)
-    scores, expected = score(model, answers, y, thresholds, last_day)
+    # The last chance is the one that invitations rank by.
+    scores, expected = score(model, answers, y, [*thresholds, risk.days or 1], last_day)
+    risks = scores.chances[-1] if risk.days else scores.mean_days
+    scores = RowScores(scores.table[:-1])
     baseline = None
     if model.baseline:
         baseline = score(model, answers, y, thresholds, last_day, model.baseline)[0]
@@ -161,12 +165,11 @@ def evaluate(
         others = {fold(name): name for name in (*usual_columns(names), *contract_columns(names))}
         for column in columns:
             others.pop(fold(column.name), None)
-        ranked = score(model, answers, y, [risk.days or 1], last_day)[0]
         has_history = find_column(frame, PREVIOUS) is not None
         plan = InvitationPlan(
             capacity,
             risk,
-            ranked.chances[0] if risk.days else ranked.mean_days,
+            risks,
             _previous_days(model, frame)[used] if has_history else None,
             number_labels(frame, period_column(frame), used),
             [_grouping(model, answers, frame[n].iloc[used], rows.people) for n in others.values()],
@@ -253,8 +256,19 @@ def _people(frame: pd.DataFrame, models: list[Model], named: str | None, notes: 
     return np.arange(len(frame))
 
 
-def _read(model: Model, frame: pd.DataFrame) -> tuple[Answers, Array]:
+def require_outcome(model: Model, frame: pd.DataFrame) -> None:
+    """Refuse a table from `prepare` that has no outcome yet, or another than the model's."""
+    name = model.questionnaire.response.name
+    if find_column(frame, name) is None and {NOTE_COLUMN, "as_of"} <= set(map(fold, frame.columns)):
+        raise InputError(
+            f"this is a table to forecast from, so it has no {name}; for the years that have "
+            "ended, run `poissa prepare` with --every-year in place of --as-of"
+        )
     require_same_outcome(frame, model.questionnaire.register)
+
+
+def _read(model: Model, frame: pd.DataFrame) -> tuple[Answers, Array]:
+    require_outcome(model, frame)
     response, exposure = model.questionnaire.response, model.questionnaire.exposure
     days, answers = read_days(frame, response), model.reader.read_table(frame)
     if exposure and exposure.in_days and answers.exposure is not None:

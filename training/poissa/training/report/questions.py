@@ -15,6 +15,8 @@ def questions_section(subject: Subject) -> Section:
     title = "A shorter questionnaire"
     if not (found := subject.training.shortening):
         return Section(title, [])
+    if not found.full.questions:
+        return Section(title, [share_sentence(found)])
     lengths = [*found.curve, found.full]
     curve_caption = (
         "The gain in MLPD over no predictors on held-out rows, with one standard error. The line "
@@ -55,7 +57,9 @@ def questions_section(subject: Subject) -> Section:
 
 
 def share_sentence(found: Shortening) -> str:
-    asks = f"The model asks {found.short.questions} of {found.full.questions} questions"
+    if not (total := found.full.questions):
+        return "None of the predictors needs asking, so there was no questionnaire to shorten."
+    asks = f"The model asks {found.short.questions} of {total} question{'s' * (total > 1)}"
     if math.isnan(found.share):
         return f"{asks}. Even all of them show no clear gain, so no share of it can be given."
     what = "the answers"

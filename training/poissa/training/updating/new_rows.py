@@ -16,8 +16,9 @@ from poissa.model.privacy import count_people
 from poissa.training.data.dataset import Dataset
 from poissa.training.data.fingerprint import fingerprint, unordered_fingerprint
 from poissa.training.data.identifiers import names_person_id, number_people
-from poissa.training.data.prepared import require_same_outcome, unseen_years
+from poissa.training.data.prepared import unseen_years
 from poissa.training.data.sentinels import find_sentinels
+from poissa.training.evaluation.new_table import require_outcome
 from poissa.training.updating.labels import groupings_of, with_new_labels
 
 MIN_UPDATE_PEOPLE = 50
@@ -72,7 +73,7 @@ def tables_learned(model: Model) -> tuple[str, ...]:
 
 
 def _read_days(parent: Model, frame: pd.DataFrame, notes: list[str]) -> Array:
-    require_same_outcome(frame, parent.questionnaire.register)
+    require_outcome(parent, frame)
     response, note = parent.questionnaire.response, read_note(find_column(frame, NOTE_COLUMN))
     recorded = read_numbers(frame, response.name, response.missing_codes)
     for found in () if note else find_sentinels(recorded):
