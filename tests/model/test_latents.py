@@ -8,6 +8,7 @@ import pytest
 
 from poissa.model import load_model
 from poissa.model.batch import Batch
+from poissa.model.families import FAMILIES
 from poissa.model.nodes import Nodes
 from poissa.model.resets import Pairs, Resets, ResetUpdate
 from poissa.model.terms import Process
@@ -72,3 +73,10 @@ def test_missing_answers_get_the_moments_over_all_their_nodes(model, cohort, sha
     found = batch.latents(component)
     np.testing.assert_allclose(found.mean.T, nodes.average(mean), atol=1e-9)
     np.testing.assert_allclose(found.covariance.T, covariance, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("cap", [None, np.array([30, 30])])
+def test_a_latent_that_is_not_a_number_spoils_only_its_own_outcomes(cap):
+    days, _ = FAMILIES["poisson"].outcomes(np.array([[np.nan, 0.0]]), 366, cap)
+    assert days == pytest.approx([np.nan, 1], nan_ok=True)

@@ -81,10 +81,11 @@ class PmfTable:
             if line is None:
                 out.fill(1)
             else:
-                line[1].take(row, out=out, mode="wrap")
+                line[1].take(row, out=out, mode="clip")
                 out *= f
-                out += line[0].take(row, mode="wrap")
+                out += line[0].take(row, mode="clip")
         if cap is not None:
+            row = row.clip(0, len(_GRID) - 2)
             if self._uncapped:
                 self._fill_capped(int(row.min(initial=len(_GRID))), int(row.max(initial=0)) + 1)
             below, above = self._capped_means[row, cap], self._capped_means[row + 1, cap]
