@@ -21,7 +21,7 @@ class Usage(NamedTuple):
     megabytes: float
 
     def __str__(self):
-        return f"{self.wall:.2f} s, {self.cpu:.2f} CPU s, {self.megabytes:.0f} MB"
+        return f"{self.wall:.3g} s, {self.cpu:.3g} CPU s, {self.megabytes:.0f} MB"
 
 
 def timed(work):

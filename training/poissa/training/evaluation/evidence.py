@@ -38,7 +38,13 @@ from poissa.training.evaluation.invitations import (
     judge_invitations,
 )
 from poissa.training.evaluation.ratios import Ratio, RatioJudge
-from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
+from poissa.training.evaluation.rows import (
+    RowScores,
+    ScoredRows,
+    score,
+    score_baseline,
+    scored_rows,
+)
 from poissa.training.selection.choice import HeldOut
 
 THRESHOLDS = (1, 10, 30)
@@ -136,14 +142,19 @@ def held_out_evidence(pieces: Sequence[HeldOut], seed: int = 0) -> Evidence:
     scored = [score(p.model, p.data.answers, p.data.y, thresholds, last_day) for p in pieces]
     plain = []
     for piece in pieces:
+        baseline = piece.baseline
         # An update's baseline has no questions, and so takes no answers.
-        data = piece.data if piece.baseline.questionnaire.questions else piece.data.asking(())
-        plain.append(score(piece.baseline, data.answers, data.y, thresholds, last_day))
+        data = piece.data if baseline.questionnaire.questions else piece.data.asking(())
+        plain.append(
+            score_baseline(
+                baseline, baseline.components, data.answers, data.y, thresholds, last_day
+            )
+        )
     rows = scored_rows(
         np.concatenate([piece.data.y for piece in pieces]),
         np.concatenate([piece.data.people for piece in pieces]),
         RowScores(np.hstack([scores.table for scores, _ in scored])),
-        RowScores(np.hstack([scores.table for scores, _ in plain])),
+        RowScores(np.hstack([scores.table for scores in plain])),
         seed,
     )
     names = questionnaire.names

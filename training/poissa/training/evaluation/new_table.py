@@ -34,7 +34,13 @@ from poissa.training.evaluation.groups import (
     usual_columns,
 )
 from poissa.training.evaluation.invitations import InvitationPlan
-from poissa.training.evaluation.rows import RowScores, ScoredRows, score, scored_rows
+from poissa.training.evaluation.rows import (
+    RowScores,
+    ScoredRows,
+    score,
+    score_baseline,
+    scored_rows,
+)
 from poissa.training.evaluation.totals import BackTest, back_test
 from poissa.training.selection.paired import Difference, PairedComparer
 
@@ -151,7 +157,7 @@ def evaluate(
     scores = RowScores(scores.table[:-1])
     baseline = None
     if model.baseline:
-        baseline = score(model, answers, y, thresholds, last_day, model.baseline)[0]
+        baseline = score_baseline(model, model.baseline, answers, y, thresholds, last_day)
     else:
         notes.append("The model was stored with no baseline to compare it with.")
     rows = scored_rows(y, people[used], scores, baseline, seed)

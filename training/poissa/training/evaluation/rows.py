@@ -11,6 +11,7 @@ from poissa.model.arrays import Array, row_dots
 from poissa.model.batch import capped
 from poissa.model.component import Component
 from poissa.model.log_score import log_score
+from poissa.model.terms import Constant
 from poissa.reprs import brief_repr
 
 # Forecasts that differ only by rounding error must tie when they are ranked.
@@ -80,6 +81,24 @@ def scored_rows(
     below, through = model.cdf_step
     people = np.unique(people, return_inverse=True)[1]
     return ScoredRows(y, people, below + jitter * (through - below), model, baseline)
+
+
+def score_baseline(
+    model: Model,
+    components: tuple[Component, ...],
+    answers: Answers,
+    y: Array,
+    thresholds: Sequence[int],
+    last_day: int,
+) -> RowScores:
+    """As `score`, but rows that these components cannot tell apart are scored once."""
+    told = [y] if answers.exposure is None else [y, answers.exposure]
+    terms = (term for each in components for basis in each.bases for term in basis.terms)
+    if not all(isinstance(term, Constant) for term in terms):
+        told = [np.arange(len(y))]
+    _, first, copies = np.unique(told, axis=1, return_index=True, return_inverse=True)
+    scores = score(model, answers.take(first), y[first], thresholds, last_day, components)[0]
+    return RowScores(scores.table[:, copies])
 
 
 def score(

@@ -141,11 +141,12 @@ class Scale:
             counts = range(
                 math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1
             )
-            ticks = [(self(count * step), self._label(count * step)) for count in counts]
-            letters = max((len(label) for _, label in ticks), default=0)
+            values = [count * step for count in counts]
+            labels = list(map(self._label, values))
+            letters = max(map(len, labels), default=0)
             if step * pixels >= _TICK_GAP + (self.start < self.end) * (LETTER_WIDTH * letters - 8):
                 break
-        return ticks
+        return list(zip(self(values), labels, strict=True))
 
     def _ratio_ticks(self, pixels: float) -> list[tuple[float, str]]:
         """The roundest ratios that have room for a label, at `pixels` for each log unit."""

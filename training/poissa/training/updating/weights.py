@@ -6,8 +6,9 @@ together, and each effect alone. Posteriors under several sizes of shift are ave
 evidence, so that few rows move little but the level, and many rows move everything.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.linalg import block_diag, lu_factor, lu_solve
@@ -49,28 +50,23 @@ def moved_weights(part: Component, rows: PartRows) -> Component:
     assert isinstance(likelihood, Likelihood)
     names = likelihood.parameter_names
     old = block_diag(part.covariance, np.zeros((len(names), len(names))))
-    of_level, of_slopes = _shifts(part, likelihood, rows.x)
-
-    def prior(level_sd: float, slope_sd: float) -> Array:
-        return np.asarray(old + level_sd**2 * of_level + slope_sd**2 * of_slopes)
-
-    widest = prior(max(LEVEL_SDS), max(_SLOPE_SDS))[:size, :size] + _JITTER * np.eye(size)
+    level, of_slopes = _shifts(part, likelihood, rows.x)
+    widest = old + max(LEVEL_SDS) ** 2 * level @ level.T + max(_SLOPE_SDS) ** 2 * of_slopes
+    widest = widest[:size, :size] + _JITTER * np.eye(size)
     pull, information = _gaussian_likelihood(
         likelihood, LowRankCovariance(part.bases, rows.x, widest), rows
     )
     changes, covariances, evidence = [], [], []
-    for level_sd, slope_sd in product(LEVEL_SDS, _SLOPE_SDS):
-        # (I + S H)⁻¹ S needs no inverse of S, which is singular for a posterior draw.
-        covariance = prior(level_sd, slope_sd)
-        factor = lu_factor(np.eye(len(old)) + covariance @ information)
-        covariances.append(lu_solve(factor, covariance))
-        changes.append(covariances[-1] @ pull)
-        fit = pull @ changes[-1] - np.log(np.abs(factor[0].diagonal())).sum()
-        evidence.append(fit / 2 + np.log(LEVEL_SDS[level_sd] * _SLOPE_SDS[slope_sd]))
+    for slope_sd, chance in _SLOPE_SDS.items():
+        for covariance, log_weight in _by_level(old + slope_sd**2 * of_slopes, level, information):
+            covariances.append(covariance)
+            changes.append(covariance @ pull)
+            evidence.append(pull @ changes[-1] / 2 + log_weight + np.log(chance))
     shares = softmax(evidence)
     change = shares @ np.array(changes)
     apart = np.array(changes) - change
-    covariance = (np.tensordot(shares, covariances, 1) + apart.T * shares @ apart)[:size, :size]
+    within = sum(share * each for share, each in zip(shares, covariances, strict=True))
+    covariance = (within + apart.T * shares @ apart)[:size, :size]
     factors = np.exp(change[size:].clip(-1, 1)).tolist()  # one Newton step is trusted no further
     values = {
         name: likelihood.parameters[name] * by for name, by in zip(names, factors, strict=True)
@@ -81,6 +77,24 @@ def moved_weights(part: Component, rows: PartRows) -> Component:
         mean=part.mean + change[:size],
         covariance=(covariance + covariance.T) / 2,
     )
+
+
+def _by_level(prior: Array, level: Array, information: Array) -> Iterator[tuple[Array, float]]:
+    """For each of LEVEL_SDS, the posterior covariance and log(its chance / √|I + S H|).
+
+    The prior is S = `prior` + sd² U Uᵀ, with U = `level` of few columns, so one factorisation
+    serves every sd (Woodbury's identity and the determinant lemma; GPML, A.9 and A.10).
+    """
+    # (I + S H)⁻¹ S needs no inverse of S, which is singular for a posterior draw.
+    factor = lu_factor(np.eye(len(prior)) + prior @ information)
+    covariance, moved = lu_solve(factor, prior), lu_solve(factor, level)
+    log_det, of_level = np.log(np.abs(factor[0].diagonal())).sum(), level.T @ information @ moved
+    for sd, chance in LEVEL_SDS.items():
+        small = np.eye(len(of_level)) + sd**2 * of_level
+        yield (
+            covariance + moved @ np.linalg.solve(small, sd**2 * moved.T),
+            np.log(chance) - (log_det + np.linalg.slogdet(small)[1]) / 2,
+        )
 
 
 def level_direction(component: Component) -> Array:
@@ -94,7 +108,8 @@ def level_direction(component: Component) -> Array:
 
 
 def _shifts(part: Component, likelihood: Likelihood, x: Array) -> tuple[Array, Array]:
-    """The covariances of the weights and log parameters under unit shifts of level and slopes."""
+    """Unit shifts of the weights and log parameters: the levels' directions, as columns, and the
+    slopes' covariance."""
     scale = np.ones(len(part.bases))
     if likelihood.deviation_names or likelihood.spread_name:
         scale[1:] = _DEVIATION
@@ -108,7 +123,7 @@ def _shifts(part: Component, likelihood: Likelihood, x: Array) -> tuple[Array, A
             variance[span] = slopes * share**2 / squares
     of_slopes = np.diag(variance) + _COMMON_SLOPE**2 * np.outer(effects, effects)
     parameters = _PARAMETER**2 * np.eye(len(likelihood.parameter_names))
-    return block_diag(level.T @ level, 0 * parameters), block_diag(of_slopes, parameters)
+    return np.pad(level.T, ((0, len(parameters)), (0, 0))), block_diag(of_slopes, parameters)
 
 
 def _gaussian_likelihood(
@@ -134,16 +149,17 @@ def _gaussian_likelihood(
 
     features = [*prior.features, *[np.ones((n, 1))] * extra]
     spans = consecutive_spans([phi.shape[1] for phi in features])
-    information = np.empty((spans[-1].stop, spans[-1].stop))
-    for i, j in product(range(len(features)), repeat=2):
-        information[spans[i], spans[j]] = features[i].T * curvature[:, i, j] @ features[j]
-    values, vectors = np.linalg.eigh(information)
+    information = np.zeros((spans[-1].stop, spans[-1].stop))
+    for i, j in combinations_with_replacement(range(len(features)), 2):
+        information[spans[j], spans[i]] = features[j].T * curvature[:, j, i] @ features[i]
+    values, vectors = np.linalg.eigh(information)  # reads the lower triangle only
     information = vectors * np.abs(values) @ vectors.T  # curvature can have either sign
     gradient = np.concatenate([score @ phi for score, phi in zip(scores, features, strict=True)])
     mode, covariance = posterior.factor.weights(posterior.a)
     of_rows = np.empty((count, count, n))
-    for i, j in product(range(count), repeat=2):
-        of_rows[i, j] = row_dots(features[i] @ covariance[spans[i], spans[j]], features[j])
+    for i, j in combinations_with_replacement(range(count), 2):
+        pulled = features[i] @ covariance[spans[i], spans[j]]
+        of_rows[i, j] = of_rows[j, i] = row_dots(pulled, features[j])
     inflation = variance_inflation(
         scores[:count], curvature.T[:count, :count], of_rows, rows.people
     )
