@@ -9,6 +9,7 @@ import pytest
 from poissa.model import load_model
 from poissa.model.batch import Batch
 from poissa.model.families import FAMILIES
+from poissa.model.latents import Latents
 from poissa.model.nodes import Nodes
 from poissa.model.resets import Pairs, Resets, ResetUpdate
 from poissa.model.terms import Process
@@ -63,16 +64,20 @@ def test_an_update_for_one_answer_equals_the_plain_formula(each_model, cohort):
 
 
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.6])
-def test_missing_answers_get_the_moments_over_all_their_nodes(model, cohort, share):
+def test_the_sketch_of_many_gaps_stays_close_to_the_average_over_all_nodes(model, cohort, share):
     frame = cohort[:150].mask(np.random.default_rng(0).random(cohort[:150].shape) < share)
     batch = Batch(model.questionnaire, model.encoding, model.reader.read_table(frame))
     (component,), nodes = model.components, batch.nodes
     mean, covariance = plain_moments(component, nodes.x, nodes.x)
     deviation = mean - nodes.repeat(nodes.average(mean))
     covariance = nodes.average(covariance + deviation[:, None] * deviation[..., None])
-    found = batch.latents(component)
-    np.testing.assert_allclose(found.mean.T, nodes.average(mean), atol=1e-9)
-    np.testing.assert_allclose(found.covariance.T, covariance, atol=1e-9)
+    plain = Latents(nodes.average(mean).T, covariance.T)
+    found, expected = (
+        component.family.expected_outcomes(each, 366) for each in (batch.latents(component), plain)
+    )
+    few = nodes.counts <= 3
+    np.testing.assert_allclose(found[:, few], expected[:, few], rtol=1e-9)
+    np.testing.assert_allclose(found, expected, rtol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")

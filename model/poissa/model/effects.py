@@ -73,7 +73,7 @@ class Effects:
             sizes = sizes + paid
             sizes[1:] -= paid[:-1]
             if batch.has_gaps is not None:
-                sizes += (per_node * batch.has_gaps * self._latent_count)[records]
+                sizes += (per_node * batch.has_gaps)[records]
         for block in bounded_blocks(len(records), sizes):
             record = records[block]
             effects[record, questions[block]] = self._compare(batch, record, kinds[block])

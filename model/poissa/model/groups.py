@@ -43,9 +43,6 @@ class GroupEffect(Term):
     def residual(self, x: Array, features: Array) -> Array:
         return self.own_covariance(x, x)
 
-    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array:
-        return self.own_covariance(x, z)
-
     def own_covariance(self, x: Array, z: Array) -> Array:
         """Of the effect that is a person's own, between each row of x and that row of z."""
         ungrouped = (self._group(x) == 0) & (self._group(z) == 0)

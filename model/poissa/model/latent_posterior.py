@@ -6,9 +6,10 @@ import numpy as np
 
 from poissa.model.arrays import Array, bounded_blocks, runs
 from poissa.model.feature_map import FeatureMap, JointTerm
+from poissa.model.groups import GroupEffect
 from poissa.model.latents import Latents
 from poissa.model.nodes import Nodes
-from poissa.model.terms import FiniteTerm
+from poissa.model.terms import Process
 
 
 class Evaluated(NamedTuple):
@@ -17,9 +18,10 @@ class Evaluated(NamedTuple):
     nodes: Nodes
     mean: Array  # (n, L)
     covariance: Array  # (n, L, L)
-    features: Array  # (nodes, P)
-    pulled: Array | None  # (nodes, L, P) the covariance of each latent with each weight
+    features: Array  # (sketch rows, P)
+    pulled: Array | None  # (sketch rows, L, P) the covariance of each latent with each weight
     deviations: Array | None  # (nodes, L) each node's mean less its record's
+    residuals: list[Array]  # (n,) of each term that has one
 
     @property
     def latents(self) -> Latents:
@@ -53,47 +55,57 @@ class LatentPosterior:
             own = [joint for joint in features.joint if joint.latent == a]
             if len(own) == 1 and own[0].variances is not None and related.start == a:
                 self._diagonal[a] = own[0]
-        self._inexact = [j for j in features.joint if not isinstance(j.term, FiniteTerm)]
+        self._inexact = [j for j in features.joint if isinstance(j.term, Process | GroupEffect)]
 
     def latents(self, nodes: Nodes) -> Latents:
-        size = 4 * len(self.map.mean)
-        parts = bounded_blocks(len(nodes), size if nodes.all_complete else size * nodes.counts)
-        return Latents.joined([self.at(nodes.take(part)).latents for part in parts or [slice(0)]])
+        size = 2 * len(self.map.mean)
+        if len(nodes) <= 1:
+            return self.at(nodes).latents
+        if nodes.all_complete:
+            parts = bounded_blocks(len(nodes), size)
+            return Latents.joined([self.at(nodes.take(part)).latents for part in parts])
+        order = nodes.counts.argsort(kind="stable")
+        parts = bounded_blocks(len(nodes), size * nodes.counts[order])
+        pieces = [self.at(nodes.take(order[part])).latents for part in parts]
+        return Latents.joined(pieces).take(order.argsort())
 
     def at(self, nodes: Nodes, in_full: bool = False) -> Evaluated:
         """By the laws of total expectation and variance. Counterfactuals need it `in_full`."""
         functions = self.map.functions(nodes.x)
-        mean, features = functions @ self.map.raw_means, self.map.features(functions)
+        mean, features = functions @ self.map.raw_means, self.map.features(nodes.sketch(functions))
         pulled = self._pulled(features) if in_full else None
-        covariance = (
+        quadratic = (
             self._quadratic(features) if pulled is None else self._bilinear(features, pulled)
         )
+        covariance, deviations = nodes.sum_sketched(quadratic), None
+        if not nodes.all_complete:
+            mean, at_nodes = nodes.average(mean), mean
+            deviations = at_nodes - nodes.repeat(mean)
+            covariance += nodes.average(deviations[:, :, None] * deviations[:, None])
+        residuals = []
         for joint in self._inexact:
-            residual = joint.term.residual(nodes.x, features[:, joint.columns])
-            covariance[:, joint.latent, joint.latent] += residual
-        if nodes.all_complete:
-            return Evaluated(nodes, mean, covariance, features, pulled, None)
-        average = nodes.average(mean)
-        deviations = mean - nodes.repeat(average)
-        covariance += deviations[:, :, None] * deviations[:, None]
-        return Evaluated(nodes, average, nodes.average(covariance), features, pulled, deviations)
+            residuals.append(np.maximum(_residual(joint, nodes, features), 0.0))
+            covariance[:, joint.latent, joint.latent] += residuals[-1]
+        return Evaluated(nodes, mean, covariance, features, pulled, deviations, residuals)
 
     def beside(self, records: Evaluated, changed: Nodes, origin: Array) -> Counterfactuals:
         """For `changed`, whose j-th record is a copy of record origin[j] with any inputs moved."""
-        found, sources = self.at(changed), runs(records.nodes.counts, origin)
+        found, nodes = self.at(changed), records.nodes
+        rows, sources = runs(nodes.sketch_counts, origin), runs(nodes.counts, origin)
         assert records.pulled is not None
-        cross = self._bilinear(found.features, records.pulled[sources])
+        cross = changed.sum_sketched(self._bilinear(found.features, records.pulled[rows]))
         if found.deviations is not None and records.deviations is not None:
-            cross += found.deviations[:, :, None] * records.deviations[sources, None]
-        for joint in self._inexact:
-            columns = joint.columns
-            cross[:, joint.latent, joint.latent] += joint.term.residual_between(
-                changed.x,
-                records.nodes.x[sources],
-                found.features[:, columns],
-                records.features[sources, columns],
+            cross += changed.average(
+                found.deviations[:, :, None] * records.deviations[sources, None]
             )
-        return Counterfactuals(found.mean, found.covariance, changed.average(cross))
+        for joint, own, other in zip(
+            self._inexact, found.residuals, records.residuals, strict=True
+        ):
+            beside = nodes.x[sources], records.features[rows, joint.columns]
+            shared = _residual(joint, changed, found.features, beside)
+            limit = np.sqrt(own * other[origin])  # which a sketch's error could overstep
+            cross[:, joint.latent, joint.latent] += shared.clip(-limit, limit)
+        return Counterfactuals(found.mean, found.covariance, cross)
 
     def _pulled(self, features: Array) -> Array:
         spans, covariance = self.map.spans, self.map.covariance
@@ -127,3 +139,17 @@ class LatentPosterior:
                 within = pulled[:, spans[b].start - first : spans[b].stop - first]
                 result[:, a, b] = result[:, b, a] = np.vecdot(within, features[:, spans[b]])
         return result
+
+
+def _residual(
+    joint: JointTerm, nodes: Nodes, features: Array, beside: tuple[Array, Array] | None = None
+) -> Array:
+    """The prior variance that a term's features omit, or covariance with the inputs `beside`."""
+    term, own = joint.term, features[:, joint.columns]
+    x, other = beside or (None, own)
+    if isinstance(term, GroupEffect):
+        return nodes.average(term.own_covariance(nodes.x, nodes.x if x is None else x))
+    assert isinstance(term, Process)
+    return np.asarray(
+        nodes.average(term.prior(nodes.x, x)) - nodes.sum_sketched(np.vecdot(own, other))
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import groupby
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from poissa.model.arrays import Array, row_dots, runs
 from poissa.model.encoding import missing_values
 from poissa.reprs import brief_repr
 
+_SKETCH_ROWS = 3  # at most, for one record
 _KEPT_DESIGNS = 100  # those of more missing inputs would fill the memory
 
 
@@ -52,11 +54,6 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.counts)
 
-    @cached_property
-    def starts(self) -> Array:
-        """(n,) each record's first node."""
-        return np.asarray(self.counts.cumsum() - self.counts)
-
     def take(self, records: Array | slice) -> "Nodes":
         counts = self.counts[records]
         if isinstance(records, slice) and len(counts) == len(self):
@@ -84,7 +81,46 @@ class Nodes:
         """Each record's mean of values (nodes, ...) over its nodes."""
         if self.all_complete:
             return values
-        return np.asarray((np.add.reduceat(values, self.starts).T / self.counts).T)
+        return np.asarray(
+            (np.add.reduceat(values, self.counts.cumsum() - self.counts).T / self.counts).T
+        )
+
+    def sketch(self, values: Array) -> Array:
+        """A few rows r for each record, whose Σ r rᵀ stands for the mean of v vᵀ over its nodes.
+
+        The first row is the mean of the values v (nodes, width). What varies about it has one
+        direction for each missing input, and the other rows are sums of those: the probes of
+        Hutchinson's (1990) trace estimator. That is exact for up to two missing inputs. With more,
+        a quadratic form errs only by the products of different directions, which are small because
+        the directions are uncorrelated in the population.
+        """
+        if self.all_complete:
+            return values
+        width, counts = values.shape[1], self.counts.tolist()
+        rows, node, row = np.empty((self.sketch_counts.sum(), width)), 0, 0
+        # Neighbours with as many nodes take one product, so it pays to sort the records by that.
+        for count, alike in groupby(counts):
+            records, loadings = len(list(alike)), _loadings(count)
+            source = values[node : (node := node + records * count)]
+            target = rows[row : (row := row + records * len(loadings))]
+            np.matmul(
+                loadings,
+                source.reshape(records, count, width),
+                out=target.reshape(records, -1, width),
+            )
+        return rows
+
+    def sum_sketched(self, values: Array) -> Array:
+        """Each record's sum of values (sketch rows, ...)."""
+        return values if self.all_complete else np.add.reduceat(values, self.sketch_starts)
+
+    @cached_property
+    def sketch_counts(self) -> Array:
+        return np.asarray(np.minimum(self.counts, _SKETCH_ROWS))
+
+    @cached_property
+    def sketch_starts(self) -> Array:
+        return np.asarray(self.sketch_counts.cumsum() - self.sketch_counts)
 
 
 def _design(count: int) -> Array:
@@ -98,3 +134,11 @@ def _cosines(count: int) -> Array:
 
 
 _kept_cosines = cache(_cosines)
+
+
+@cache
+def _loadings(nodes: int) -> Array:
+    """(sketch rows, nodes) which give the mean, and sums of the design's directions."""
+    design, probes = _design(nodes - 1), _SKETCH_ROWS - 1
+    sums = [design[probe::probes].sum(axis=0) for probe in range(min(probes, nodes - 1))]
+    return np.array([np.ones(nodes), *sums]) / nodes

@@ -102,7 +102,7 @@ class ResetUpdate:
     def of(self, records: Evaluated, pairs: Pairs) -> Counterfactuals:
         origin, kinds, pulled = pairs.origin, pairs.kinds, records.pulled
         assert pulled is not None
-        rows = origin if records.nodes.all_complete else records.nodes.starts[origin]
+        rows = origin if records.nodes.all_complete else records.nodes.sketch_starts[origin]
         columns = self._columns.take(kinds, axis=0)
         cells = columns + (rows * pulled.shape[2])[:, None]
         delta = self._targets.take(kinds, axis=0) - records.features.take(cells, mode="wrap")

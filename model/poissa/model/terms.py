@@ -37,10 +37,6 @@ class Term(ABC):
         """The prior variance at each row that the features leave out."""
         return 0.0
 
-    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array | float:
-        """The prior covariance of each row of x with that row of z that their features omit."""
-        return 0.0
-
     @property
     def identities(self) -> list[Identity] | None:
         """What each function is, if none depends on more than one input."""
@@ -258,14 +254,12 @@ class Process(Term):
         return replace(self, kernel=replace(self.kernel, **values))  # type: ignore[type-var]
 
     def residual(self, x: Array, features: Array) -> Array:
-        prior = self.kernel.linearise_diagonal(x.take(self.inputs, axis=1))[0]
-        return np.asarray(np.maximum(prior - row_dots(features, features), 0.0))
+        return np.asarray(np.maximum(self.prior(x) - row_dots(features, features), 0.0))
 
-    def residual_between(self, x: Array, z: Array, of_x: Array, of_z: Array) -> Array:
-        return np.asarray(self.prior(x, z) - row_dots(of_x, of_z))
-
-    def prior(self, x: Array, z: Array) -> Array:
-        """The prior covariance of each row of x with that row of z."""
+    def prior(self, x: Array, z: Array | None = None) -> Array:
+        """The prior variance at each row of x or, given z, its covariance with that row of z."""
+        if z is None:
+            return self.kernel.linearise_diagonal(x.take(self.inputs, axis=1))[0]
         return self.kernel.paired(x.take(self.inputs, axis=1), z.take(self.inputs, axis=1))
 
 
