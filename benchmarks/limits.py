@@ -14,7 +14,7 @@ GP = 'models = ["zinb/matern52"]\nvalidation.method = "holdout"\n'
 CASES = {
     "max_days": (541, 15, 9, 3, "max_days = 5000"),
     "predictors": (2000, 500, 0, 0, ""),
-    "inputs": (25_000, 0, 5, 200, ""),
+    "inputs": (80_000, 0, 5, 200, ""),
     "answers": (1_600_000, 16, 9, 3, ""),
     "predictors and answers": (80_000, 500, 0, 0, ""),
     "rows": (5_000_000, 8, 0, 0, ""),

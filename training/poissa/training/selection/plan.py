@@ -20,6 +20,8 @@ from poissa.training.selection.question_costs import check_budget
 from poissa.training.selection.stacking import MAX_MEMBERS
 from poissa.training.study import Study, with_preset
 
+_SAMPLE_ANSWERS = 6_000_000  # each fold and each worker holds a copy
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -66,7 +68,8 @@ def make_plan(frame: pd.DataFrame, declared: Study) -> Plan:
     if study.preset:
         specs = candidates.over_groups(specs, study, data.questionnaire)
     release = Release.of(data, study.seed)
-    sample = release.learned.sample(study.validation.max_rows, np.random.default_rng(study.seed))
+    most = min(study.validation.max_rows, _SAMPLE_ANSWERS // max(data.answers.codes.shape[1], 1))
+    sample = release.learned.sample(most, np.random.default_rng(study.seed))
     splits, method = make_splits(sample, frame, study.validation, study.seed)
     design = release.design(study.fitting, study.seed)
     with one_blas_thread():
