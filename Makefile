@@ -45,7 +45,8 @@ BENCH := $(RUN) python -m benchmarks
 DATA_FOLDER = "$(or $(DATA),$(error give DATA=folder, with the NHIS and NHANES files))"
 PEERS := .tools/peers
 FITTING_PEERS := --peers $(PEERS)/fitting/bin/python
-BENCHES := bench-matrix bench-fit bench-glm bench-mixed bench-quality bench-end-to-end bench-serving
+BENCHES := bench-serving bench-forecasts bench-quality bench-matrix bench-end-to-end bench-fit \
+	bench-glm bench-mixed
 
 .PHONY: bench bench-peers $(BENCHES)
 
@@ -55,6 +56,9 @@ bench:
 	$(MAKE) -j1 --keep-going bench-peers $(BENCHES)
 
 bench-peers: $(PEERS)/fitting/ready $(PEERS)/mlflow/ready $(PEERS)/mlserver/ready
+
+bench-forecasts: $(PEERS)/released/ready
+	$(BENCH).forecast_speed $(DATA_FOLDER) --released $(PEERS)/released/bin/python
 
 bench-matrix: | $(UV)
 	$(BENCH).matrix $(DATA_FOLDER) $(ARGS)
@@ -81,6 +85,12 @@ bench-serving: $(PEERS)/mlflow/ready $(PEERS)/mlserver/ready
 	$(RUN) poissa train $(DATA_FOLDER)/nhis2017_workloss_541.csv --response absence_days --id person_id && \
 	$(BENCH).serving_speed $(DATA_FOLDER)/nhis2017_workloss.csv --store "$$MLFLOW_TRACKING_URI" \
 		--mlflow-env $(PEERS)/mlflow --mlserver-env $(PEERS)/mlserver $(ARGS)
+
+# Release 0.1.0, from this repository's history.
+$(PEERS)/released/ready: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) "git+file://$(CURDIR)@c0ab5e3"
+	touch $@
 
 $(PEERS)/%/ready: benchmarks/peers/%.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)

@@ -62,7 +62,7 @@ def compare(label, splits, options, peer_splits=None):
     if options.peers:
         found["peer"] = of_peer(peer_splits or splits, options.peers)
     line = [
-        f"{name} MLPD {scores[0].mean():.4f}, RPS {scores[1].mean():.3f}, {seconds:.0f} s"
+        f"{name} MLPD {scores[0].mean():.4f}, RPS {scores[1].mean():.3f}, {seconds:.1f} s"
         for name, (scores, seconds) in found.items()
     ]
     if options.peers:
