@@ -8,8 +8,9 @@ server's included. BLAS gets one thread. Standard error gets each cell's CPU tim
 
 `fit` is hurdle-negbin/matern52, which `AbsenceRegressor` also calls. `train` is the default: in
 Python on one worker, and as a command on all cores. Forecasts come from the model that it chose,
-and teams have 100 members. `every-year`, `as-of` and `spells` have four years' register of a
-simulated workforce with as many people as the table has rows.
+and teams have 100 members. gRPC goes through `Client`, with tables. `every-year`, `as-of` and
+`spells` have four years' register of a simulated workforce with as many people as the table has
+rows.
 """
 
 import multiprocessing
@@ -44,15 +45,12 @@ BY_KIND = (
     ("train", "cli"),
     *((feature, "python") for feature in ("update", "evaluate", "predict", "effects", "team")),
 )
-# Each would add a minute to the run, and repeat the work of `train` as a command.
-NOT_AT_100K = ("train", "python"), ("max-questions", "cli")
 
 
 def cells_of(name):
     if name in KINDS:
         return list(BY_KIND)
-    cells = [(feature, way) for feature, each in FEATURES.items() for way in each.interfaces]
-    return [cell for cell in cells if not (name == "100k" and cell in NOT_AT_100K)]
+    return [(feature, way) for feature, each in FEATURES.items() for way in each.interfaces]
 
 
 def run_call(feature, interface, folder, server=None):

@@ -13,6 +13,8 @@ import psutil
 
 POISSA = [sys.executable, "-m", "poissa"]
 _SAMPLE_SECONDS, _SAMPLES_PER_CENSUS = 0.05, 10  # finding the children is the slow part
+# As for a new user: the registry is the folder's, and the program keeps its compiled bytecode.
+_UNSET = "MLFLOW_TRACKING_URI", "PYTHONDONTWRITEBYTECODE"
 
 
 class Usage(NamedTuple):
@@ -65,8 +67,7 @@ def run_command(arguments, folder):
     process = subprocess.Popen(
         [*POISSA, *map(str, arguments)],
         cwd=folder,
-        # An installed program has its bytecode, and does not compile itself at each start.
-        env=os.environ | {"MLFLOW_TRACKING_URI": store_in(folder), "PYTHONDONTWRITEBYTECODE": ""},
+        env={name: value for name, value in os.environ.items() if name not in _UNSET},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,

@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.optimize import minimize_scalar
 
 from poissa.model import Model
 from poissa.model.arrays import Array, blocks
@@ -116,6 +115,8 @@ def _with_moved_shape(factor: Part, latents: Latents, data: Dataset) -> Likeliho
 
 def _with_moved_level(model: Model, data: Dataset) -> Model:
     """A mixture has no factors to fit, so all its classes move by one shift, at its mode."""
+    from scipy.optimize import minimize_scalar  # slow to import, and seldom needed
+
     variance = sum(chance * sd**2 for sd, chance in LEVEL_SDS.items())
 
     def shifted(shift: float) -> Model:
