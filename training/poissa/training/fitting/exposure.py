@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import scipy  # which loads scipy.optimize only when it is used; that takes 50 ms
 from scipy.linalg import null_space
-from scipy.optimize import minimize
 
 from poissa.model.arrays import Array, blocks
 from poissa.model.component import Component
@@ -96,7 +96,7 @@ def _without_predictors(
         loglik = counts @ family.log_density(days.astype(y.dtype), level + slopes * log_ratios)
         return float(np.sum((theta - start) ** 2) / (2 * _PRIOR_SD**2) - loglik)
 
-    return np.asarray(minimize(loss, start, method="L-BFGS-B").x[len(f) :])
+    return np.asarray(scipy.optimize.minimize(loss, start, method="L-BFGS-B").x[len(f) :])
 
 
 def _of_independent_spells(family: Family, f: Array, max_days: int) -> Array:
@@ -115,7 +115,9 @@ def _of_independent_spells(family: Family, f: Array, max_days: int) -> Array:
 
     whole = pmf(f)
     return np.asarray(
-        minimize(loss, family.exposure_loading, options={"eps": _STEP, "gtol": 1e-4}).x
+        scipy.optimize.minimize(
+            loss, family.exposure_loading, options={"eps": _STEP, "gtol": 1e-4}
+        ).x
     )
 
 
