@@ -1,8 +1,8 @@
 """A worker's peak memory under the costliest requests, and another caller's Predict meanwhile.
 
-    python -m benchmarks.serving_memory [messages] [streams] [groups]
+    python -m benchmarks.serving_memory [messages] [streams] [records] [groups]
 
-Needs Linux, for the peak. Each line of `streams` and `groups` has a server of its own.
+Needs Linux, for the peak. Each line but those of `messages` has a server of its own.
 """
 
 import re
@@ -22,6 +22,7 @@ import grpc
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from google.protobuf.message import Message
 
 from benchmarks.arrow_messages import OVERSIZED, dictionary_deltas, shared_text
 from benchmarks.serving_harness import Poissa, report, serving
@@ -35,10 +36,11 @@ from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
 
 MOST_MEGABYTES = 600
 PROMPT_SECONDS = 0.25  # for 99 in 100 of the other caller's calls
-HEAVY, OTHER = ([("authorization", f"Bearer {name}-0123456789abcdef")] for name in ("a", "b"))
+OTHER, *HEAVIES = ([("authorization", f"Bearer {name}-0123456789abcdef")] for name in "abcde")
+HEAVY = HEAVIES[0]
 CALLERS = "".join(
     f'[[caller]]\nname = "{name}"\nscope = "individual"\ntoken = "{name}-0123456789abcdef"\n'
-    for name in "ab"
+    for name in "abcde"
 )
 COHORT = simulate_cohort(2000, missing=0.02)
 ANSWERS = COHORT.drop(columns=["employee_id", "absence_days"])
@@ -130,12 +132,15 @@ def group(server: Poissa, message: bytes, at_once: int = 1) -> str:
     return ", ".join(f"{n} {code}" if at_once > 1 else code for code, n in codes.items())
 
 
-def stalled(server: Poissa, streams: int, message: bytes, **options: bool) -> str:
-    """Endless tables, each on its own connection, whose readers stop after one reply."""
-    request = pb.PredictTableRequest(arrow_ipc=message, options=pb.Options(**options))
+def stalled(server: Poissa, streams: int, request: Message, callers: int = 1) -> str:
+    """Endless streams, each on its own connection, whose readers stop after one reply."""
+    method = "PredictTable" if isinstance(request, pb.PredictTableRequest) else "PredictStream"
     with ExitStack() as stack:
         stubs = [stack.enter_context(connection(server)) for _ in range(streams)]
-        calls = [stub.PredictTable(repeat(request), metadata=HEAVY) for stub in stubs]
+        calls = [
+            getattr(stub, method)(repeat(request), metadata=HEAVIES[n % callers])
+            for n, stub in enumerate(stubs)
+        ]
         codes: Counter[str] = Counter()
         for call in calls:
             try:
@@ -144,7 +149,7 @@ def stalled(server: Poissa, streams: int, message: bytes, **options: bool) -> st
             except grpc.RpcError as error:
                 codes[error.code().name] += 1
         before = -np.inf
-        while (now := server.metric("records_total", method="PredictTable")) > before:
+        while (now := server.metric("records_total", method=method)) > before:
             before = now
             time.sleep(3)
     return ", ".join(f"{n} {code}" for code, n in codes.items())
@@ -205,14 +210,46 @@ def streams(bench: Bench) -> None:
         ("64 with pmfs, of 65,536 rows a message", 64, densest(), {"pmf": True}),
         ("64 with pmfs and effects", 64, usual, {"pmf": True, "effects": True}),
     ):
+        request = pb.PredictTableRequest(arrow_ipc=message, options=pb.Options(**options))
         with bench.server() as server:
-            bench.measure(name, server, partial(stalled, server, count, message, **options))
+            bench.measure(name, server, partial(stalled, server, count, request))
+    with bench.server() as server:
+        bench.measure(
+            "the same from four callers", server, partial(stalled, server, 64, request, 4)
+        )
+
+
+def at_once(server: Poissa, calls: int, request: pb.PredictRequest) -> str:
+    with connection(server) as stub:
+        sent = [stub.Predict.future(request, metadata=HEAVY) for _ in range(calls)]
+        codes = Counter(call.code().name for call in sent)
+    return ", ".join(f"{n} {code}" for code, n in codes.items())
+
+
+def records(bench: Bench) -> None:
+    many = [make_record(row) for row in ANSWERS[:500].to_dict("records")]
+    rich = pb.PredictStreamRequest(records=many, options=pb.Options(pmf=True, effects=True))
+    long_id = [pb.Record(id="x" * 4_000_000)]
+    empty = pb.PredictTableRequest(arrow_ipc=encode(people(10)))
+    empty.MergeFromString(pb.PredictTableRequest(histories=[{}]).SerializeToString() * 2_000_000)
+    for name, load, count, request in (
+        ("64 stalled streams of 500 records a message", stalled, 64, rich),
+        ("64 stalled streams of 4 MB ids", stalled, 64, pb.PredictStreamRequest(records=long_id)),
+        ("200 calls at once with 4 MB ids", at_once, 200, pb.PredictRequest(records=long_id)),
+        ("8 tables of 2,000,000 empty histories", stalled, 8, empty),
+    ):
+        with bench.server() as server:
+            bench.measure(name, server, partial(load, server, count, request))
 
 
 def groups(bench: Bench) -> None:
     with bench.server() as server:
         small = partial(group, server, encode_whole(people(12)), 20)
         bench.measure("20 teams of 12 at once", server, small)
+    with bench.server() as server:
+        blank = {name: pa.nulls(20_000) for name in ANSWERS.columns[1:]}
+        crowds = partial(group, server, encode(people(20_000, **blank)), 30)
+        bench.measure("30 small messages of 20,000 members at once", server, crowds)
     rng = np.random.default_rng(0)
     wide = pd.DataFrame(rng.normal(size=(2000, 500)) + rng.normal(size=(2000, 1))).add_prefix("q")
     days = rng.poisson(np.exp(1 + wide["q0"] / 3))
@@ -225,7 +262,7 @@ def groups(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {"messages": messages, "streams": streams, "groups": groups}
+    parts = {"messages": messages, "streams": streams, "records": records, "groups": groups}
     if not set(sys.argv[1:]) <= set(parts):
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as name:

@@ -118,7 +118,7 @@ async def run(
 ) -> None:
     trial = Trial(server, records, size)
     capacity = await trial.capacity()
-    before = trial.outcomes.total()
+    before, answered_before = trial.outcomes.total(), trial.outcomes["answered"]
     print(f"capacity {capacity:,.0f} calls/s of {size}; offering twice that for {seconds:g} s")
     sent, *_ = await asyncio.gather(
         trial.offer(2 * capacity, seconds), asyncio.to_thread(trial.flood_stream), trial.watch()
@@ -132,6 +132,9 @@ async def run(
     late = statistics.median(trial.megabytes[-quarter:])
     waits = trial.health_seconds
     print(f"offered {sent / seconds / capacity:.2f} times capacity")
+    calls, streamed = trial.outcomes["answered"] - answered_before, trial.streamed
+    shares = [100 * answers / seconds / capacity for answers in (calls, streamed)]
+    print("answered {:.0f}% of capacity in calls, and {:.0f}% on the stream".format(*shares))
     print(f"calls {dict(trial.outcomes)}; stream replies {trial.streamed:,}")
     print(f"memory {early:.0f} MB in the second quarter, {late:.0f} MB in the last")
     print(f"health median {1e3 * statistics.median(waits):.0f} ms, worst {1e3 * max(waits):.0f} ms")

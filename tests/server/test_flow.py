@@ -173,3 +173,20 @@ def test_a_quiet_worker_gives_the_same_replies_without_its_thread(server, record
     assert (threads[0], threads[-1]) == (True, False)
     assert replies[0] == replies[-1]
     assert server.counts()["records", "Predict", "refused"] == 20
+
+
+def test_a_model_whose_batches_turn_slow_goes_back_to_the_thread(server, records, monkeypatch):
+    threads, forecast = [], Model.forecast
+
+    def slowing_forecast(*arguments):
+        threads.append(threading.current_thread().name.startswith("records"))
+        end = time.thread_time() + 0.04 * (len(threads) == 20)
+        while time.thread_time() < end:
+            pass
+        return forecast(*arguments)
+
+    submit(server, records[:1]).result()  # the first fills the model's tables
+    monkeypatch.setattr(Model, "forecast", slowing_forecast)
+    for _ in range(21):
+        submit(server, records[:1]).result()
+    assert threads[-3:] == [False, False, True]

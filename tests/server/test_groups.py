@@ -1,3 +1,4 @@
+import threading
 from dataclasses import asdict
 
 import numpy as np
@@ -152,3 +153,13 @@ def test_each_member_is_forecast_once(server, model, records, monkeypatch):
     monkeypatch.setattr(Batch, "pmf_of", lambda b, *a: sizes.append(len(b)) or pmf_of(b, *a))
     server.stub.ForecastGroup(pb.ForecastGroupRequest(records=records[:60]))
     assert sum(sizes) == 60 * len(model.components)
+
+
+def test_twenty_small_teams_at_once_are_all_let_in(server, records, monkeypatch):
+    go, slices = threading.Event(), Team.slices
+    monkeypatch.setattr(Team, "slices", lambda team: go.wait(30) and slices(team))
+    request = pb.ForecastGroupRequest(records=records[:12])
+    calls = [server.stub.ForecastGroup.future(request) for _ in range(20)]
+    eventually(lambda: server.gauge("queued_records") >= 20 * 28 or any(c.done() for c in calls))
+    go.set()
+    assert [call.code().name for call in calls] == ["OK"] * 20

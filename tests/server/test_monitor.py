@@ -1,14 +1,16 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from poissa.client import Client
-from poissa.model import Request
+from poissa.client import Client, make_record
+from poissa.model import Model, Request
 from poissa.server.metrics import Tally, duration, families
-from poissa.server.monitor import Monitor
+from poissa.server.monitor import REASONS, Monitor
 from poissa.training.analysis.drift import drift_reference
 from poissa.v1 import absence_pb2 as pb
 
@@ -82,6 +84,38 @@ def test_clamped_and_refused_answers_count_as_out_of_range(server, cohort):
     counts = server.counts()
     assert (counts["checked_records", "1"], counts["monitored_records", "1"]) == (100, 50)
     assert [counts["answers_out_of_range", "1", q] for q in ("age", "sex")] == [7, 3]
+
+
+def test_refusals_are_counted_by_reason_in_whole_blocks(server, records):
+    def send(records):
+        server.stub.Predict(pb.PredictRequest(records=records))
+        return {
+            key[2]: n for key, n in server.counts().items() if key[0] == "refused_records" and n
+        }
+
+    bad = [{"sex": "x"}, {"sex": "y"}, {"MARKER": 1}, {"age": "x"}]
+    assert send([*map(make_record, bad), *records[:45]]) == {}
+    counted = {"UNKNOWN_LEVEL": 2, "UNKNOWN_QUESTION": 1, "NOT_A_NUMBER": 1}
+    assert send(records[:1]) == counted
+    assert send([make_record(bad[0])]) == counted
+
+
+def test_every_reason_of_the_contract_has_its_series():
+    proto = Path(pb.__file__).with_name("absence.proto").read_text()
+    listed = proto.partition("message RecordError")[2].partition("string reason")[0]
+    assert set(re.findall("[A-Z_]{5,}", listed)) == set(REASONS)
+
+
+def test_a_record_with_an_outcome_is_forecast_once(server, cohort, records, monkeypatch):
+    sizes, forecast = [], Model.forecast
+    monkeypatch.setattr(
+        Model, "forecast", lambda m, a, r: sizes.append(len(a)) or forecast(m, a, r)
+    )
+    record = pb.Record(answers=records[0].answers, observed_days=2)
+    assert not server.stub.Predict(pb.PredictRequest(records=[record])).results[0].forecast.pmf
+    with Client(server.address) as client:
+        assert "pmf_0" not in client.predict(cohort, observed_days=cohort["absence_days"])
+    assert sum(sizes) == 1 + len(cohort)
 
 
 def test_observed_days_give_the_log_score_and_totals(server, model, cohort):

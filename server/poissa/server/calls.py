@@ -4,9 +4,8 @@ import asyncio
 import re
 import secrets
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
-from itertools import count
+from functools import lru_cache
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import grpc
@@ -17,10 +16,11 @@ from grpc import StatusCode
 from grpc_status import rpc_status  # type: ignore[import-untyped]
 
 from poissa.errors import InputError
+from poissa.server.budget import READING_BYTES, Allowance, Budget, Room
 from poissa.server.catalogue import Catalogue
 from poissa.server.logs import AuditLog, log_fault
 from poissa.server.metrics import Tally, duration
-from poissa.server.refusal import Refusal, over_limit, shutting_down
+from poissa.server.refusal import Refusal, shutting_down
 from poissa.server.security import Caller, Scope, Security
 from poissa.server.served import Served
 from poissa.server.settings import Settings
@@ -30,6 +30,7 @@ Wire = TypeVar("Wire", bound=Message)
 
 _MAX_DETAIL_BYTES = 1500  # it travels twice, escaped, in trailers that clients limit to 8 kB
 _BYTES_AS_ONE_RECORD = 4096
+_BYTES_A_CALL = 16_384  # what gRPC keeps beside the messages
 _REQUEST_ID = "x-request-id"
 _SANE_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _NO_ONE = Caller("", "group", ())
@@ -44,35 +45,16 @@ class NamesModel(Protocol):
     def ByteSize(self) -> int: ...
 
 
-class Allowance:
-    """A limit that each caller has to itself, so that one cannot use up another's."""
-
-    def __init__(self, limit: int, reason: str, message: str) -> None:
-        self._limit, self._reason, self._message = limit, reason, message
-        self._used: Counter[str] = Counter()
-
-    @property
-    def total(self) -> int:
-        return self._used.total()
-
-    def hold(self, caller: str, amount: int) -> None:
-        """Take some of a caller's allowance until the current call ends or is cancelled."""
-        used = self._used[caller]
-        if used and used + amount > self._limit:
-            raise over_limit(self._reason, self._message)
-        self._used[caller] += amount
-        _task().add_done_callback(lambda _: self._used.subtract({caller: amount}))
-
-
 class Gate:
     def __init__(
         self, settings: Settings, security: Security, catalogue: Catalogue, tally: Tally
     ) -> None:
         self.security, self.catalogue, self.tally = security, catalogue, tally
         self.audit = AuditLog(settings.audit_log)
-        self.request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, count(1))
+        self.calls_begun, self.id_prefix = 0, secrets.token_hex(6)
+        self.budget = Budget()
         self.draining: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.open_calls: set[asyncio.Task[Any]] = set()
+        self.open_calls: dict[asyncio.Task[Any], Call] = {}
         self.streams = Allowance(
             settings.max_streams,
             "TOO_MANY_STREAMS",
@@ -85,20 +67,20 @@ class Gate:
         )
 
     def guard(
-        self, method: str, scope: Scope, answer: Callable[["Call", Any], Awaitable[bytes | None]]
+        self, method: str, scope: Scope, answer: Callable[["Call"], Awaitable[bytes | None]]
     ) -> Callable[[Any, Context], Awaitable[bytes | None]]:
         """A gRPC handler from which no exception escapes: gRPC would send and log its text."""
 
-        async def handler(request: Any, context: Context) -> bytes | None:
+        async def handler(_: object, context: Context) -> bytes | None:
+            self.calls_begun += 1
             call, code = Call(self, method, scope, context), StatusCode.OK
-            self.open_calls.add(task := _task())
-            task.add_done_callback(self.open_calls.discard)
+            self._follow(call)
             try:
                 context.set_trailing_metadata(call.trailers)
                 call.authorise()
                 if self.draining.done():
                     raise shutting_down()
-                return await answer(call, request)
+                return await answer(call)
             except asyncio.CancelledError:
                 code = call.why_ended()
                 raise
@@ -108,12 +90,23 @@ class Gate:
                     context.set_code(code)
                 else:
                     code = _refuse(call, method, error)
+                error.__traceback__ = None  # its frames hold the request, and can be in a cycle
                 return None
             finally:
                 self.tally.add([(("calls", call.model_name, method, code.name), 1)])
                 call.log(code.name)
 
         return handler
+
+    def _follow(self, call: "Call") -> None:
+        """gRPC's task outlasts the handler: it ends when the caller has taken the reply."""
+        task = asyncio.current_task()
+        assert task is not None
+        self.open_calls[task] = call
+        task.add_done_callback(self._end)
+
+    def _end(self, task: asyncio.Task[Any]) -> None:
+        self.open_calls.pop(task).release()
 
 
 class Call:
@@ -127,7 +120,10 @@ class Call:
         self._used: list[tuple[str, int]] = []
         self._metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         given = self._metadata.get(_REQUEST_ID)
-        self._id = given if given and _SANE_ID.fullmatch(given) else next(gate.request_ids)
+        sane = given and _SANE_ID.fullmatch(given)
+        self._id = str(given) if sane else f"{gate.id_prefix}-{gate.calls_begun}"
+        self._held: list[tuple[Allowance, str, int]] = []
+        self._room: Room | None = None
         self.trailers = ((_REQUEST_ID, self._id),)
 
     def authorise(self) -> None:
@@ -149,13 +145,54 @@ class Call:
             self._used.append((name, served.version))
         return served
 
-    def join_queue(self, records: int, size: int) -> None:
-        """Take room in the queue. A bulky request counts as more records, to bound memory."""
-        self.gate.queue.hold(self._caller.name, max(records, size // _BYTES_AS_ONE_RECORD, 1))
+    async def read_request(self) -> bytes:
+        """A unary call's message. A full queue is refused before it is read.
 
-    def open_stream(self) -> None:
-        self.gate.streams.hold(self._caller.name, 1)
+        gRPC would otherwise take in any number of large messages at once.
+        """
+        self._hold(self.gate.queue, 1)
+        room = self._open_room(streams=False)
+        await room.wait_for(_BYTES_A_CALL + READING_BYTES)
+        if not isinstance(message := await self.context.read(), bytes):
+            raise InputError("the call has no request")
+        room.give_back(READING_BYTES - len(message))
+        self.join_queue(len(message) // _BYTES_AS_ONE_RECORD)  # a bulky one counts as more records
+        return message
+
+    def join_queue(self, records: int) -> None:
+        """Count a unary call as this many records, unless it counts as more already."""
+        queue, caller, amount = self._held[0]
+        if records > amount:
+            queue.give_back(caller, amount)
+            self._held.clear()
+            self._hold(queue, records)
+
+    async def open_stream(self, first_bytes: int, least_bytes: int) -> None:
+        """Take room for a stream's first message, and keep the least until the stream ends."""
+        self._hold(self.gate.streams, 1)
+        room = self._open_room(streams=True)
+        await room.wait_for(first_bytes)
+        room.keep(least_bytes)
         self.log("OPENED")
+
+    def release(self) -> None:
+        for allowance, caller, amount in self._held:
+            allowance.give_back(caller, amount)
+        if self._room:
+            self._room.close()
+
+    def _hold(self, allowance: Allowance, amount: int) -> None:
+        allowance.take(self._caller.name, amount)
+        self._held.append((allowance, self._caller.name, amount))
+
+    def _open_room(self, streams: bool) -> Room:
+        self._room = Room(self.gate.budget, self._caller.name, streams)
+        return self._room
+
+    @property
+    def room(self) -> Room:
+        assert self._room is not None
+        return self._room
 
     def count(self, served: Served, records: int, refused: int, since: float) -> None:
         self._records += records
@@ -200,18 +237,17 @@ def _refuse(call: Call, method: str, error: Exception) -> StatusCode:
     elif not isinstance(error, Refusal):
         log_fault(f"{method} failed", error)
         error = Refusal(StatusCode.INTERNAL, "INTERNAL", "an internal fault; see the server's log")
-    detail = any_pb2.Any()
-    detail.Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain="poissa"))
     text = str(error).encode()[:_MAX_DETAIL_BYTES].decode(errors="ignore")
-    status = status_pb2.Status(code=error.code.value[0], message=text, details=[detail])
     context = call.context
-    context.set_trailing_metadata(rpc_status.to_status(status).trailing_metadata + call.trailers)
+    context.set_trailing_metadata(_rich_status(error.code, error.reason, text) + call.trailers)
     context.set_code(error.code)
     context.set_details(text)
     return error.code
 
 
-def _task() -> asyncio.Task[Any]:
-    task = asyncio.current_task()
-    assert task is not None
-    return task
+@lru_cache(maxsize=32)  # an overloaded worker gives the same refusal again and again
+def _rich_status(code: StatusCode, reason: str, text: str) -> tuple[tuple[str, Any], ...]:
+    detail = any_pb2.Any()
+    detail.Pack(error_details_pb2.ErrorInfo(reason=reason, domain="poissa"))
+    status = status_pb2.Status(code=code.value[0], message=text, details=[detail])
+    return tuple(rpc_status.to_status(status).trailing_metadata)

@@ -30,10 +30,10 @@ from poissa.v1 import absence_pb2 as pb
 
 
 def forecast_group(
-    served: Served, request: pb.ForecastGroupRequest, groups_only: bool
+    served: Served, request: pb.ForecastGroupRequest, answers: Answers, groups_only: bool
 ) -> Iterator[pb.ForecastGroupResponse | None]:
     """Yields None between steps, where other calls get a turn, and then the reply."""
-    model, answers = served.model, _members(served.model, request)
+    model = served.model
     quantiles, thresholds = tuple(request.quantiles), tuple(request.thresholds_days)
     if not request.omit_defaults:
         quantiles, thresholds = quantiles or TEAM_QUANTILES, thresholds or Request.thresholds
@@ -104,7 +104,7 @@ def _reply(team: TeamForecast, served: Served) -> pb.ForecastGroupResponse:
     return reply
 
 
-def _members(model: Model, request: pb.ForecastGroupRequest) -> Answers:
+def read_members(model: Model, request: pb.ForecastGroupRequest) -> Answers:
     if request.arrow_ipc:
         if request.records:
             raise InputError("give the members as records or as arrow_ipc, not both")

@@ -47,6 +47,7 @@ DEFINITIONS = {
     ),
     "open_streams": Definition("gauge", "Streaming calls in progress."),
     "queued_records": Definition("gauge", "Records of unary calls that await their reply."),
+    "held_bytes": Definition("gauge", "The part of the memory budget that calls hold."),
     "workers": Definition("gauge", "Worker processes that are listening."),
     "worker_restarts": Definition("counter", "Workers started in place of dead ones."),
     "resident_memory_bytes": Definition("gauge", "Memory of the supervisor and its workers."),
@@ -68,6 +69,7 @@ DEFINITIONS = {
     "answers_missing_training_share": _of_traffic("gauge", "Their share in training.", "question"),
     "checked_records": _of_traffic("counter", "Records, answered or not, checked for range."),
     "answers_out_of_range": _of_traffic("counter", "Clamped or unusable answers.", "question"),
+    "refused_records": _of_traffic("counter", "Checked records that were refused.", "reason"),
     "forecasts": _of_traffic("counter", "Forecasts by training bin.", "bin"),
     "forecasts_training_share": _of_traffic("gauge", "Their share in training.", "bin"),
     "forecast_mean": Definition(

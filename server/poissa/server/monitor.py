@@ -18,6 +18,12 @@ from poissa.model.questionnaire import Flag
 from poissa.server.metrics import MEAN_DAYS_BUCKETS, Sample, Tally
 
 BLOCK_RECORDS = 50
+REASONS = (
+    *(flag.name for flag in Flag if flag >= Flag.NOT_A_NUMBER),
+    *("UNKNOWN_QUESTION", "REPEATED_QUESTION", "BAD_EXPOSURE", "NOT_AN_ANSWER"),
+    *("BAD_HISTORY", "TOO_MANY_SPELLS", "SPELLS_NOT_TAKEN"),
+)
+_CODES = {reason: code for code, reason in enumerate(REASONS, 1)}  # 0: not refused
 _DECILES = np.linspace(0, 1, 11)
 
 
@@ -41,11 +47,17 @@ class Monitor:
             known = np.flatnonzero(answers.accepted & ~new)
             for part in blocks(len(known), 1024):
                 rows = known[part]
-                scores = outcome_scores(self._model, answers.take(rows), observed_days[rows])
-                if block := self._observed.add(scores):
+                if forecasts.pmf is None:
+                    pmf = pmf_of(self._model, answers.take(rows))
+                else:
+                    pmf = forecasts.pmf[rows]
+                if block := self._observed.add(outcome_scores(pmf, observed_days[rows])):
                     self._tally.add(list(self._calibration_samples(*block)))
         # Refused records count too, or a feed with a new coding would never show here.
-        if block := self._seen.add(answers.flags[new]):
+        reasons = np.zeros(len(answers), np.int8)
+        if answers.problems:
+            reasons[list(answers.problems)] = [_CODES[p.reason] for p in answers.problems.values()]
+        if block := self._seen.add(answers.flags[new], reasons[new]):
             self._tally.add(list(self._range_samples(*block)))
         if block := self._answered.add(answers.codes[answered], forecasts.level[answered]):
             self._tally.add(list(self._drift_samples(*block)))
@@ -55,7 +67,7 @@ class Monitor:
         model, labels = self._model, self._labels
         nothing = np.zeros((0, len(model.questionnaire.questions)))
         samples = [
-            *self._range_samples(nothing),
+            *self._range_samples(nothing, np.zeros(0, np.int8)),
             *self._drift_samples(nothing, np.zeros(0)),
             *self._calibration_samples(np.zeros((0, 5 + 10))),
         ]
@@ -68,8 +80,11 @@ class Monitor:
             samples += _by_bin(("forecasts_training_share", *labels), model.drift.forecast.shares)
         return samples
 
-    def _range_samples(self, flags: Array) -> Iterator[Sample]:
+    def _range_samples(self, flags: Array, reasons: Array) -> Iterator[Sample]:
         yield ("checked_records", *self._labels), len(flags)
+        refused = np.bincount(reasons, minlength=len(_CODES) + 1).tolist()
+        for reason, code in _CODES.items():
+            yield ("refused_records", *self._labels, reason), refused[code]
         counts = np.count_nonzero(flags >= Flag.CLAMPED, axis=0).tolist()
         for name, count in zip(self._model.questionnaire.names, counts, strict=True):
             yield ("answers_out_of_range", *self._labels, name), count
@@ -102,11 +117,14 @@ class Monitor:
         yield from _by_bin(("observed_pit", *labels), np.array(pit))
 
 
-def outcome_scores(model: Model, answers: Answers, days: Array) -> Array:
-    """(n, 15) log loss; observed and expected any, then days; the share in each PIT decile."""
-    forecasts = model.forecast(answers, Request((), (), pmf=True))
-    pmf = forecasts.pmf
+def pmf_of(model: Model, answers: Answers) -> Array:
+    pmf = model.forecast(answers, Request((), (), pmf=True)).pmf
     assert pmf is not None
+    return pmf
+
+
+def outcome_scores(pmf: Array, days: Array) -> Array:
+    """(n, 15) log loss; observed and expected any, then days; the share in each PIT decile."""
     # Days past a record's exposure count as that many: one such slip would set off the alert.
     last_possible = pmf.shape[1] - 1 - (pmf[:, ::-1] > 0).argmax(axis=1)
     days = np.minimum(days, last_possible).astype(np.intp)
@@ -117,7 +135,7 @@ def outcome_scores(model: Model, answers: Answers, days: Array) -> Array:
     pit = np.diff(np.clip((_DECILES - below[:, None]) / mass[:, None], 0, 1))
     expected_days = pmf @ np.arange(pmf.shape[1])
     loss = np.maximum(-log_mass, 0)
-    return np.column_stack([loss, days > 0, forecasts.p_any, days, expected_days, pit])
+    return np.column_stack([loss, days > 0, pmf[:, 1:].sum(axis=1), days, expected_days, pit])
 
 
 class Blocks:

@@ -38,19 +38,20 @@ def read_options(options: pb.Options) -> Request:
     return Request(quantiles, thresholds, options.pmf, options.effects)
 
 
-def check_reply_size(served: Served, records: Sequence[pb.Record], request: Request) -> None:
-    """Refuse, before any work, a request whose reply a client's default limit could reject."""
+def reply_bytes(served: Served, records: Sequence[pb.Record], request: Request) -> int:
+    """The most bytes that the reply can take. Refused if a client's default limit is less."""
     questionnaire = served.model.questionnaire
     each = 500 + served.name_bytes + 20 * (len(request.quantiles) + len(request.thresholds))
     each += request.pmf * 8 * (questionnaire.response.max_days + 1)
     each += request.effects * (served.name_bytes + 60 * len(questionnaire.questions))
-    most = MAX_RECORDS
+    most, ids = MAX_RECORDS, 0
     if len(records) <= most:
         ids = sum(len(record.id.encode()) for record in records)
         most = (MAX_MESSAGE_BYTES - ids) // each
     if len(records) > most:
         message = f"send at most {most:,} such records in one request, or use PredictTable"
         raise over_limit("TOO_MANY_RECORDS", message)
+    return ids + each * len(records)
 
 
 def read_records(model: Model, records: Sequence[pb.Record]) -> Answers:
@@ -87,7 +88,7 @@ def read_observed_days(records: Sequence[pb.Record]) -> Array | None:
 class ResultWriter:
     """Holds a batch's forecasts as Python lists, which protobuf takes far faster than arrays."""
 
-    def __init__(self, forecasts: Forecasts) -> None:
+    def __init__(self, served: Served, forecasts: Forecasts) -> None:
         answers = forecasts.answers
         self._names, self._request = forecasts.questionnaire.names, forecasts.request
         self._in_days = forecasts.has_days
@@ -95,9 +96,10 @@ class ResultWriter:
         self._mean, self._sd = forecasts.mean_days.tolist(), forecasts.sd_days.tolist()
         self._p_any, self._tails = forecasts.p_any.tolist(), forecasts.p_at_least.tolist()
         self._quantiles = forecasts.quantiles.tolist()
-        self._pmf, self._effects = forecasts.pmf, forecasts.effects
+        self._pmf, effects = forecasts.pmf, forecasts.effects
+        self._effects = None if effects is None else served.effect_writer.write(effects)
         self._missing, self._flags = np.isnan(answers.codes), answers.flags
-        self._has_notes = (self._missing | (self._flags > 0)).sum(axis=1).tolist()
+        self._has_notes = set(np.logical_or(self._missing, self._flags).nonzero()[0].tolist())
 
     def write(self, row: int, result: pb.Result) -> None:
         if problem := self._problems.get(row):
@@ -116,24 +118,11 @@ class ResultWriter:
         if self._pmf is not None:
             forecast.pmf.extend(self._pmf[row].tolist())
         if self._effects is not None:
-            self._write_effects(self._effects[row], forecast)
-        if self._has_notes[row]:
+            forecast.MergeFromString(self._effects[row])
+        if row in self._has_notes:
             forecast.missing.extend(self._named(self._missing[row]))
             forecast.clamped.extend(self._named(self._flags[row] == Flag.CLAMPED))
             forecast.pooled.extend(self._named(self._flags[row] == Flag.POOLED))
-
-    def _write_effects(self, effects: Array, forecast: pb.Forecast) -> None:
-        add = forecast.effects.add
-        for name, numbers in zip(self._names, effects.tolist(), strict=True):
-            days, days_low, days_high, chance, chance_low, chance_high = numbers
-            if chance == chance:
-                effect = add()
-                effect.question = name
-                effect.any_absence_probability = chance
-                effect.any_absence_probability_low = chance_low
-                effect.any_absence_probability_high = chance_high
-                if self._in_days:
-                    effect.days, effect.days_low, effect.days_high = days, days_low, days_high
 
     def _named(self, marked: Array) -> list[str]:
         return [self._names[question] for question in np.flatnonzero(marked)]

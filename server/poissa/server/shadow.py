@@ -18,7 +18,7 @@ from poissa.model.answers import Answers
 from poissa.model.arrays import Array, blocks
 from poissa.server.logs import log_fault
 from poissa.server.metrics import Tally
-from poissa.server.monitor import Blocks, outcome_scores
+from poissa.server.monitor import Blocks, outcome_scores, pmf_of
 
 _SLICE_ROWS = 1024
 
@@ -61,8 +61,8 @@ class Shadow:
             known = np.flatnonzero(ours.accepted & theirs.accepted & ~np.isnan(days))
             for part in blocks(len(known), _SLICE_ROWS):
                 rows = known[part]
-                loss = outcome_scores(model, ours.take(rows), days[rows])[:, 0]
-                gains = loss - outcome_scores(rival.model, theirs.take(rows), days[rows])[:, 0]
+                loss = _loss(model, ours.take(rows), days[rows])
+                gains = loss - _loss(rival.model, theirs.take(rows), days[rows])
                 if block := rival.gains[version].add(gains):
                     self._count(version, rival.version, *block)
                 yield True
@@ -80,6 +80,10 @@ class Shadow:
                 (("shadow_squared_gain", *labels), float(gains @ gains)),
             ]
         )
+
+
+def _loss(model: Model, answers: Answers, days: Array) -> Array:
+    return outcome_scores(pmf_of(model, answers), days)[:, 0]
 
 
 def _outcome(model: Model) -> tuple[object, ...]:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,9 @@ from poissa.errors import InputError
 from poissa.model import Model, Request
 from poissa.model.answers import Answers, find_column
 from poissa.model.arrays import Array
+from poissa.reprs import brief_repr
 from poissa.server.arrow_size import DecodedSize
+from poissa.server.budget import REPLY_COPIES
 from poissa.server.records import MAX_ANSWERS
 from poissa.server.refusal import over_limit
 from poissa.server.served import Served
@@ -115,37 +118,73 @@ def _check_histories(histories: Sequence[pb.History], rows: int) -> None:
         raise InputError("histories must have one entry for each row")
 
 
-def forecast_slices(
-    served: Served, message: pb.PredictTableRequest, request: Request
-) -> Iterator[tuple[int, int, list[bytes]]]:
-    """For each slice of the message's rows: their number, how many are refused, and replies.
+@brief_repr
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a message, few enough to be kept while their stream is stalled."""
 
-    A stream that no one reads waits at the yield, so little is kept in this function's variables.
-    """
-    start, rows = 0, 1
-    while start < rows:
-        answers, observed, rows = _read_block(served.model, message, start)
-        for part in _slices(served.model, answers, request):
-            days = None if observed is None else observed[part]
-            yield _forecast(served, answers.part(part), days, request)
-        start += max(len(answers), 1)
+    served: Served
+    message: pb.PredictTableRequest
+    rows: slice
+    is_last: bool
+    answers: Answers
+    observed: Array | None
+    slices: list[slice]  # each is forecast at once
+    held_bytes: int  # with one slice's replies
+
+    def forecast(self, part: slice, request: Request) -> tuple[int, int, list[bytes]]:
+        """A slice's number of rows, how many are refused, and its Arrow messages."""
+        answers = self.answers.part(part)
+        observed = None if self.observed is None else self.observed[part]
+        table = _to_arrow(self.served.forecast(answers, request, observed).to_frame())
+        return len(answers), len(answers.problems), [chunk for _, chunk in encode_chunks(table)]
+
+    def in_shadow(self, observed: Array) -> Iterator[bool]:
+        served = self.served
+
+        def read(model: Model) -> Answers:
+            if model is served.model:
+                return self.answers
+            return _read_part(model, _open(self.message.arrow_ipc), self.message, self.rows)
+
+        return served.shadow.compare(served.model, served.version, read, observed)
 
 
-def _read_block(
-    model: Model, message: pb.PredictTableRequest, start: int
-) -> tuple[Answers, Array | None, int]:
-    """Some rows' answers and observed days, from `start` on; and the message's number of rows."""
-    table = _open(message.arrow_ipc)
+def read_block(
+    served: Served, message: pb.PredictTableRequest, request: Request, start: int
+) -> Block:
+    model, table = served.model, _open(message.arrow_ipc)
     _check_histories(message.histories, table.num_rows)
     observed = _observed_days(message.observed_days, table.num_rows)
-    size = max(_BLOCK_ANSWERS // max(len(model.questionnaire.inputs), 1), 1)
-    rows = slice(start, start + size)
-    answers = read_rows(model, _to_frame(table.slice(start, size)), message.histories[rows])
-    return answers, None if observed is None else observed[rows], table.num_rows
+    rows = slice(start, start + max(_BLOCK_ANSWERS // max(len(model.questionnaire.inputs), 1), 1))
+    answers = _read_part(model, table, message, rows)
+    observed = None if observed is None else observed[rows].copy()
+    sizes = _row_bytes(model, answers, request)
+    # Outcomes are scored by pmfs, which take room though they are not sent.
+    unsent = observed is not None and not request.pmf
+    totals = np.cumsum(sizes + unsent * 2 * (model.questionnaire.response.max_days + 1))
+    starts = np.flatnonzero(np.diff(totals // _SLICE_BYTES)) + 1
+    slices = [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(answers)])]
+    held = answers_bytes(answers) + REPLY_COPIES * min(int(sizes.sum()), _SLICE_BYTES)
+    return Block(
+        served, message, rows, rows.stop >= table.num_rows, answers, observed, slices, held
+    )
 
 
-def _slices(model: Model, answers: Answers, request: Request) -> list[slice]:
-    """Runs of rows whose forecasts take about _SLICE_BYTES. No rows give one empty slice."""
+def answers_bytes(answers: Answers) -> int:
+    """The codes can be a view of a wider array, which has the items of scales too."""
+    codes = answers.codes if answers.codes.base is None else answers.codes.base
+    return codes.nbytes * 9 // 8 + 32 * len(answers) + 100 * len(answers.problems)
+
+
+def _read_part(
+    model: Model, table: pa.Table, message: pb.PredictTableRequest, rows: slice
+) -> Answers:
+    return read_rows(model, _to_frame(table[rows]), message.histories[rows])
+
+
+def _row_bytes(model: Model, answers: Answers, request: Request) -> Array:
+    """(n,) about the size of each row's forecast."""
     questionnaire = model.questionnaire
     width = 8 + len(request.quantiles) + len(request.thresholds)
     width += request.effects * 6 * len(questionnaire.questions)
@@ -156,17 +195,7 @@ def _slices(model: Model, answers: Answers, request: Request) -> list[slice]:
     sizes = 8 * width + longest * np.count_nonzero(noted, axis=1)
     for row, problem in answers.problems.items():
         sizes[row] += len(problem.cause)
-    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // _SLICE_BYTES)) + 1
-    return [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(answers)])]
-
-
-def _forecast(
-    served: Served, answers: Answers, observed: Array | None, request: Request
-) -> tuple[int, int, list[bytes]]:
-    forecasts = served.model.forecast(answers, request)
-    served.monitor.watch(forecasts, observed)
-    replies = [reply for _, reply in encode_chunks(_to_arrow(forecasts.to_frame()))]
-    return len(answers), len(answers.problems), replies
+    return np.asarray(sizes)
 
 
 def _to_arrow(table: pd.DataFrame) -> pa.Table:

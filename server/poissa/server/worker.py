@@ -19,6 +19,8 @@ from poissa.server.settings import Settings
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # The probe would widen each stream's window to many megabytes, which gRPC fills unasked.
+    ("grpc.http2.bdp_probe", 0),
     ("grpc.max_concurrent_streams", 512),  # on one connection; a client holds back the rest
     # Calls that come faster than Python can even refuse them are cancelled by gRPC itself.
     ("grpc.server.max_pending_requests", 1024),
@@ -78,6 +80,7 @@ class Worker:
         return [
             (("open_streams",), self._gate.streams.total),
             (("queued_records",), self._gate.queue.total),
+            (("held_bytes",), self._gate.budget.used.total()),
             (("security_file_errors",), int(not self.security.files_are_good)),
         ]
 

@@ -144,4 +144,8 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the supervisor starts the drain
     log_to_stderr()
     gc.freeze()  # spares each full collection a walk through the imported modules
-    asyncio.run(_main())
+    try:
+        from uvloop import run  # a cheaper event loop, which has no Windows build
+    except ImportError:
+        from asyncio import run  # type: ignore[assignment]
+    run(_main())
