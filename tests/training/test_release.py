@@ -82,6 +82,13 @@ def test_an_answer_of_ten_people_keeps_all_ten(frame):
         assert set(range(10)) <= set(release.described.positions)
 
 
+def test_teams_of_ten_still_leave_a_crowd(frame):
+    teams = frame.assign(team=[f"team {row // 10}" for row in frame.index])
+    for seed in range(5):
+        assert len(teams) - len(learned(teams, seed)) >= 12
+    assert released(teams).predict(teams).mean_days.notna().all()
+
+
 def test_blurred_covariances_keep_forecasts_and_independent_parts(frame):
     exact = fit(frame, model="hurdle-negbin/linear", **COLUMNS)
     blurred = Release.of(make_dataset(frame, Study(**COLUMNS)), 0).blurred(exact)

@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import scipy
@@ -60,9 +61,9 @@ class Release:
         # Drawn in the order of the digests, so that the order of the rows plays no part.
         lots = rng.permutation(len(digests))[digests.argsort(kind="stable").argsort()]
         lots = (lots[data.people] + 0.5) / len(digests)
-        learned = _with_common_classes(data, lots > np.clip(_CROWD / len(digests), *_CROWD_SHARES))
+        learned = _without_crowd(data, lots, np.clip(_CROWD / len(digests), *_CROWD_SHARES))
         lowest = max(_NOT_DESCRIBED, 1 - LEARNING_ROWS / len(data))
-        described = _with_common_classes(data, lots > lowest) & learned
+        described = _with_common_classes(data, lots > lowest, _classes(data)) & learned
         return cls(data.take(np.flatnonzero(learned)), data.take(np.flatnonzero(described)), secret)
 
     def asking(self, questions: Sequence[int]) -> "Release":
@@ -158,10 +159,20 @@ def _person_digests(data: Dataset) -> Array:
     return digests
 
 
-def _with_common_classes(data: Dataset, kept: Array) -> Array:
+def _without_crowd(data: Dataset, lots: Array, share: float) -> Array:
+    """The rows to learn from: all but the people whose lots are within `share`."""
+    kept = _with_common_classes(data, lots > share, _classes(data))
+    if 2 * count_people(data.people[~kept]) < count_people(data.people[lots <= share]):
+        # Where most people are in classes of barely ten, as in small teams, sparing them all would
+        # leave no crowd. Half of it then goes anyway, unless the response itself needs them.
+        kept &= _with_common_classes(data, lots > share / 2, islice(_classes(data), 1))
+    return kept
+
+
+def _with_common_classes(data: Dataset, kept: Array, divisions: Iterator[Array]) -> Array:
     """`kept`, and all the people of any class that it would take from ten people to fewer."""
     longest = np.bincount(data.people).max()
-    for classes in _classes(data):
+    for classes in divisions:
         count = int(classes.max()) + 1
         rows = np.bincount(classes, kept, count)[1:]
         if not enough(rows // longest).all():
@@ -173,7 +184,10 @@ def _with_common_classes(data: Dataset, kept: Array) -> Array:
 
 
 def _classes(data: Dataset) -> Iterator[Array]:
-    """Each row's class, from 1, in each division that a fit needs ten people of; 0 for none."""
+    """Each row's class, from 1, in each division that a fit needs ten people of; 0 for none.
+
+    The response's division comes first.
+    """
     yield 1 + (data.y > 0)
     for index, question in enumerate(data.questionnaire.questions):
         codes = data.answers.codes[:, index]
