@@ -35,7 +35,9 @@ def test_a_new_year_and_a_new_employer(model, cohort, tmp_path, monkeypatch, cap
     )
     assert result["cv_mlpd"] > result["parent_mlpd"]
     assert result["parent"] == Registry().versions()[1].parent == "models:/sickness-absence/1"
-    assert "S0000" not in Path(result["report"]).read_text()
+    page = Path(result["report"]).read_text()
+    assert "S0000" not in page
+    assert "set aside at random" in page
 
     assert "already learned" in run(cohort, code=1).err
     harbour = simulate_cohort(60, seed=3), "--name", "harbour"

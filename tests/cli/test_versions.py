@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from poissa.model.summary import Validation
-from poissa.registry import Registry
+from poissa.registry import NotRegisteredError, Registry
 from tests.cli.test_main import run
 
 
@@ -46,6 +46,14 @@ def test_list_promote_and_roll_back(model, capsys):
     assert run("rollback", "--name", "mill") == 0
     assert "Version 1 of mill is now the champion (was 2)" in capsys.readouterr().err
     assert run("rollback", "--name", "mill") == 1
+
+
+def test_with_several_models_messages_point_to_the_name(model, capsys):
+    Registry().register(model, name="mill")
+    assert run("models") == 0
+    assert "give its --name" in capsys.readouterr().err
+    with pytest.raises(NotRegisteredError, match="`poissa models --name mill`"):
+        Registry().resolve("models:/mill@challenger")
 
 
 def test_mlflow_launches_training_as_a_job(cohort, tmp_path, monkeypatch):

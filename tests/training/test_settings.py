@@ -15,6 +15,15 @@ def test_fit_takes_the_one_model_of_its_study(cohort):
     assert fit(cohort, study=study, model="negbin/none").name == "negbin/none"
 
 
+def test_a_response_of_zeros_and_ones_points_to_max_days(cohort, caplog):
+    events = cohort.eval("absence_days = 1 * (absence_days > 0)")
+    fit(cohort, model="negbin/linear", **COLUMNS)
+    fit(events, model="bernoulli/linear", **COLUMNS)
+    assert "--max-days 1" not in caplog.text
+    fit(events, model="negbin/linear", **COLUMNS)
+    assert "--max-days 1" in caplog.text
+
+
 def test_train_takes_the_keywords_of_fit(cohort):
     settings = COLUMNS | {"model": "negbin/linear", "fitting": {"standardisation": "1sd"}}
     fitted, trained = fit(cohort, **settings), train(cohort, workers=1, **settings).model

@@ -19,7 +19,10 @@ def models(name: Name = DEFAULT_NAME, as_json: AsJson = False) -> None:
         print_json({"name": name, "versions": versions})
         return
     if not versions:
-        say(f"No versions of {name} at {registry.location}. `poissa train` makes the first.")
+        say(
+            f"No versions of {name} at {registry.location}. `poissa train` makes the first; "
+            "for another model, give its --name."
+        )
         return
     numbers = [Column(header, justify="right") for header in ("CV MLPD", "rows")]
     model = Column("model", overflow="fold")

@@ -7,7 +7,7 @@ MLflow's client takes an empty reply, or any JSON object, for an entity with bla
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from poissa.registry.names import ModelVersion, NotRegisteredError
+from poissa.registry.names import DEFAULT_NAME, ModelVersion, NotRegisteredError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -50,7 +50,8 @@ def find_version(
         complaint = f"the registry at {location} has no {ModelVersion(name, wanted)}"
     else:
         get, absent = client.get_model_version_by_alias, {_MISSING, "INVALID_PARAMETER_VALUE"}
-        complaint = f"no version of {name} has the alias {wanted}; see `poissa models`"
+        listing = "poissa models" + f" --name {name}" * (name != DEFAULT_NAME)
+        complaint = f"no version of {name} has the alias {wanted}; see `{listing}`"
     try:
         stored = get(name, str(wanted))
     except MlflowException as error:

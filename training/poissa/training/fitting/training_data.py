@@ -1,9 +1,11 @@
 """The table read as a set of candidates model it."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from poissa.errors import InputError
-from poissa.model.response_kinds import ResponseKind, kind_of
+from poissa.model.response_kinds import DAYS, ResponseKind, kind_of
 from poissa.training.data.dataset import Dataset, make_dataset
 from poissa.training.data.dependence_columns import with_dependence, without_group_columns
 from poissa.training.fitting.spec import DIRICHLET, ModelSpec
@@ -34,4 +36,10 @@ def dataset_for(frame: pd.DataFrame, study: Study, specs: list[ModelSpec]) -> Da
             )
     data = make_dataset(frame, without_group_columns(study), kind)
     kind.check_headcount(data.y, data.people, study.response)
+    if kind is DAYS and data.y.max() == 1 < study.max_days:
+        note = (
+            f"{study.response} holds only 0 and 1, which are read as days. For a yes-or-no "
+            "outcome, give --max-days 1."
+        )
+        data = replace(data, notes=(*data.notes, note))
     return with_dependence(data, frame, study)

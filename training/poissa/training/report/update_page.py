@@ -34,7 +34,7 @@ def write_update(updated: Update, folder: Path) -> Path:
     subtitle = (
         f"Forecasts of {updated.data.questionnaire.response.name} by "
         f"{updated.parent.uri or 'an earlier model'}, moved to {validation.rows:,} new rows of "
-        f"{validation.people:,} people."
+        f"{validation.people:,} people. A few others are set aside at random, for privacy."
     )
     return write_page(folder / "report.html", "Updated sickness absence model", subtitle, sections)
 
