@@ -19,6 +19,7 @@ from poissa.v1 import absence_pb2 as pb
 BATCH_RECORDS = 128  # a call has at most about this many waiting, so calls take turns
 _INTAKE_SHARE = 3  # the longest pause between batches, as a multiple of the last one's time
 _LEAST_INTAKE_SECONDS = 0.002
+_TICK_SECONDS, _LONG_SECONDS = 0.001, 0.008
 # With no new call for so long, and so many turns of the event loop, none is on its way in.
 _QUIET_SECONDS, _QUIET_TURNS = 50e-6, 4
 # Quick batches are scored on the event loop: a thread would only contend with it for the
@@ -104,9 +105,11 @@ class Batcher:
         """
         now = time.perf_counter()
         end = now + max(_INTAKE_SHARE * self._last_seconds, _LEAST_INTAKE_SECONDS)
+        # After a long batch many calls may be there, and a busy machine is slow to bring them.
+        tick = _TICK_SECONDS if self._last_seconds > _LONG_SECONDS else 0
         quiet, turns, seen = end, 0, None
         while now < end and (now < quiet or turns < _QUIET_TURNS):
-            await asyncio.sleep(0)
+            await asyncio.sleep(tick if turns == _QUIET_TURNS - 2 else 0)
             now, turns = time.perf_counter(), turns + 1
             if seen != (seen := (self._calls_begun(), len(self._waiting))):
                 quiet, turns = now + _QUIET_SECONDS, 0
