@@ -75,17 +75,17 @@ def test_whole_people_are_set_aside(frame):
     assert set(release.described.positions) < set(release.learned.positions)
 
 
-def test_an_answer_of_ten_people_keeps_all_ten(frame):
-    rare = frame.assign(transplant=np.where(frame.index < 10, "yes", "no"))
+def test_an_answer_that_is_learned_from_ten_people_is_described_by_ten(frame):
+    rare = frame.assign(transplant=np.where(frame.index < 12, "yes", "no"))
     for seed in range(5):
         release = Release.of(make_dataset(rare, Study(**COLUMNS)), seed)
-        assert set(range(10)) <= set(release.described.positions)
+        assert np.sum(release.described.positions < 12) >= 10
 
 
 def test_teams_of_ten_still_leave_a_crowd(frame):
     teams = frame.assign(team=[f"team {row // 10}" for row in frame.index])
     for seed in range(5):
-        assert len(teams) - len(learned(teams, seed)) >= 12
+        assert len(teams) - len(learned(teams, seed)) == 24
     assert released(teams).predict(teams).mean_days.notna().all()
 
 

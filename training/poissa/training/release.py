@@ -7,10 +7,9 @@ docs/privacy.md says what this promises.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import scipy
@@ -61,10 +60,11 @@ class Release:
         # Drawn in the order of the digests, so that the order of the rows plays no part.
         lots = rng.permutation(len(digests))[digests.argsort(kind="stable").argsort()]
         lots = (lots[data.people] + 0.5) / len(digests)
-        learned = _without_crowd(data, lots, np.clip(_CROWD / len(digests), *_CROWD_SHARES))
-        lowest = max(_NOT_DESCRIBED, 1 - LEARNING_ROWS / len(data))
-        described = _with_common_classes(data, lots > lowest, _classes(data)) & learned
-        return cls(data.take(np.flatnonzero(learned)), data.take(np.flatnonzero(described)), secret)
+        share = np.clip(_CROWD / len(digests), *_CROWD_SHARES)
+        rows = _with_common_classes(data, lots > share, [1 + (data.y > 0)])
+        learned, lowest = data.take(rows), max(_NOT_DESCRIBED, 1 - LEARNING_ROWS / len(data))
+        rows = _with_common_classes(learned, lots[rows] > lowest, _answer_classes(learned))
+        return cls(learned, learned.take(rows), secret)
 
     def asking(self, questions: Sequence[int]) -> "Release":
         return Release(
@@ -159,18 +159,11 @@ def _person_digests(data: Dataset) -> Array:
     return digests
 
 
-def _without_crowd(data: Dataset, lots: Array, share: float) -> Array:
-    """The rows to learn from: all but the people whose lots are within `share`."""
-    kept = _with_common_classes(data, lots > share, _classes(data))
-    if 2 * count_people(data.people[~kept]) < count_people(data.people[lots <= share]):
-        # Where most people are in classes of barely ten, as in small teams, sparing them all would
-        # leave no crowd. Half of it then goes anyway, unless the response itself needs them.
-        kept &= _with_common_classes(data, lots > share / 2, islice(_classes(data), 1))
-    return kept
+def _with_common_classes(data: Dataset, kept: Array, divisions: Iterable[Array]) -> Array:
+    """The rows marked `kept`, and the people of any class that would otherwise fall under ten.
 
-
-def _with_common_classes(data: Dataset, kept: Array, divisions: Iterator[Array]) -> Array:
-    """`kept`, and all the people of any class that it would take from ten people to fewer."""
+    A division gives each row's class, from 1, or 0 for none.
+    """
     longest = np.bincount(data.people).max()
     for classes in divisions:
         count = int(classes.max()) + 1
@@ -180,15 +173,11 @@ def _with_common_classes(data: Dataset, kept: Array, divisions: Iterator[Array])
             lost &= ~common_classes(classes[kept], data.people[kept], count)
             lost[0] = False
             kept = kept | np.isin(data.people, data.people[lost[classes]])
-    return kept
+    return np.flatnonzero(kept)
 
 
-def _classes(data: Dataset) -> Iterator[Array]:
-    """Each row's class, from 1, in each division that a fit needs ten people of; 0 for none.
-
-    The response's division comes first.
-    """
-    yield 1 + (data.y > 0)
+def _answer_classes(data: Dataset) -> Iterator[Array]:
+    """For each predictor, the classes that need ten people if it is to have an effect."""
     for index, question in enumerate(data.questionnaire.questions):
         codes = data.answers.codes[:, index]
         if index in data.dependence.group_questions:

@@ -52,7 +52,7 @@ def encoding_notes(data: Dataset, encoding: Encoding) -> tuple[str, ...]:
         elif rare:
             notes.append(
                 f"{question.name}: the answer {' or '.join(rare)} counts as missing, "
-                f"because {few} gave it."
+                f"because {few} whom the model learns from gave it."
             )
     return tuple(notes)
 
