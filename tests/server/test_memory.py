@@ -1,9 +1,13 @@
 """The memory budget, scaled down. `benchmarks.serving_memory` has the peaks."""
 
+import gc
+import gzip
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import repeat
+from pathlib import Path
 
 import grpc
 import psutil
@@ -11,14 +15,18 @@ import pyarrow as pa
 import pytest
 
 from poissa.client.arrow import encode
+from poissa.model import Request
+from poissa.model.families.table import PmfTable
 from poissa.server import budget
 from poissa.server.budget import Budget, Room, parsed_bytes
+from poissa.server.fetched_version import FetchedVersion
 from poissa.server.refusal import Refusal
 from poissa.v1 import absence_pb2 as pb
 from poissa.v1.absence_pb2_grpc import AbsenceServiceStub
 from tests.server.harness import eventually, refused
 
 MB = 10**6
+STORED = Path(__file__).parents[1] / "model" / "stored"
 HEAVY, OTHER = ([("authorization", f"Bearer {name}-0123456789abcdef")] for name in "ab")
 
 
@@ -161,3 +169,19 @@ def test_however_many_callers_take_all_they_can_unary_calls_have_room():
     Room(shared, "z", streams=False).take(25 * MB)
     with pytest.raises(Refusal):
         Room(shared, "z", streams=False).take(5 * MB)
+
+
+@pytest.mark.parametrize("name", ["hurdle-negbin_linear", "negbin_linear", "three-part_linear"])
+def test_an_unloaded_model_frees_its_tables_at_once(name, monkeypatch):
+    tables, make = weakref.WeakSet(), PmfTable.__init__
+    monkeypatch.setattr(PmfTable, "__init__", lambda t, *given: tables.add(t) or make(t, *given))
+    text = gzip.decompress((STORED / f"{name}.json.gz").read_bytes()).decode()
+    gc.disable()
+    try:
+        model = FetchedVersion(name="a", version=1, model_file=text).load()
+        model.forecast(model.reader.read_records([[]]), Request(effects=True))
+        assert tables
+        del model
+        assert not tables
+    finally:
+        gc.enable()

@@ -192,11 +192,12 @@ def test_a_table_outlasts_a_swap_but_not_its_versions_deletion(server, model, co
 
 @pytest.mark.parametrize("call", ["table", "records", "group"])
 def test_outcomes_score_the_pinned_version_and_the_challenger(
-    server, model, other, cohort, records, call
+    server, model, other, cohort, records, call, monkeypatch
 ):
     server.swap(2, other)
     server.registered[DEFAULT_NAME, 1] = model
     server.worker.catalogue.set_challenger(DEFAULT_NAME, 3, lambda: other)
+    monkeypatch.setattr("poissa.server.tables._BLOCK_ANSWERS", 30 * len(model.questionnaire.inputs))
     days = cohort["absence_days"].astype(int)
 
     def send(rows):

@@ -1,6 +1,5 @@
 """Follows one model URI: fetches and checks its versions, and tells the workers of them."""
 
-import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -213,9 +212,7 @@ class Follower:
 
     def _check(self, file: FetchedVersion) -> list[Sample]:
         """Load a version, and give its starting samples; ModelFileError if it cannot forecast."""
-        checking = _LOADER.submit(self._samples_of, file)
-        _LOADER.submit(gc.collect, 1)  # a model's large tables are in cycles
-        return checking.result()
+        return _LOADER.submit(self._samples_of, file).result()
 
     def _samples_of(self, file: FetchedVersion) -> list[Sample]:
         model = file.load()

@@ -11,9 +11,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import BinaryIO
 
-from poissa.model import Model
 from poissa.server.control import Assign, Order, Pinned, Report, Start, as_line
-from poissa.server.fetched_version import FetchedVersion
 from poissa.server.logs import log_fault, log_to_stderr
 from poissa.server.metrics import memory_gauge
 from poissa.server.worker import Worker
@@ -65,7 +63,7 @@ class _Process:
         self._due.pop(name, None)
         try:
             if file:
-                await worker.swap(name, file.version, await _load(file))
+                await worker.swap(name, file.version, await asyncio.to_thread(file.load))
             else:
                 await worker.withdraw(name)
         except Exception as error:
@@ -79,7 +77,7 @@ class _Process:
             catalogue.refuse_pinned(name, version, file)
             return
         try:
-            model = await _load(file)
+            model = await asyncio.to_thread(file.load)
         except Exception as error:
             log_fault(f"a worker could not load {name} version {version}", error)
             catalogue.refuse_pinned(name, version, "unavailable")
@@ -106,11 +104,6 @@ class _Process:
         with suppress(OSError):
             sys.stdout.buffer.write(as_line(report))
             sys.stdout.buffer.flush()
-
-
-async def _load(file: FetchedVersion) -> Model:
-    gc.collect()  # unloaded models leave large tables in cycles, which are seldom looked for
-    return await asyncio.to_thread(file.load)
 
 
 def _take_stdin() -> BinaryIO:

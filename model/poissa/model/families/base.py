@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -162,7 +163,9 @@ class Likelihood(Family):
 
     def _table(self, max_days: int) -> PmfTable:
         if max_days not in self._tables:
-            self._tables[max_days] = PmfTable(lambda f: self.probabilities(f, max_days), max_days)
+            # A copy has no tables. With `self` there would be a cycle, which outlives its model.
+            family = copy(self)
+            self._tables[max_days] = PmfTable(lambda f: family.probabilities(f, max_days), max_days)
         return self._tables[max_days]
 
     @cached_property
