@@ -69,7 +69,7 @@ class Trial:
     async def offer(self, rate: float, seconds: float) -> int:
         began, sent = time.monotonic(), 0
         async with asyncio.TaskGroup() as calls:
-            while (elapsed := time.monotonic() - began) < seconds + 0.5:
+            while (elapsed := time.monotonic() - began) < seconds + 0.5 or not self.terminated:
                 if elapsed > seconds and not self.terminated:
                     self.terminated = True
                     self.server.program.process.terminate()

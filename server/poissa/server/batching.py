@@ -20,6 +20,7 @@ BATCH_RECORDS = 128  # a call has at most about this many waiting, so calls take
 _INTAKE_SHARE = 3  # the longest pause between batches, as a multiple of the last one's time
 _LEAST_INTAKE_SECONDS = 0.002
 _TICK_SECONDS, _LONG_SECONDS = 0.001, 0.008
+_BACKLOG_CALLS = 3  # in one tick; fewer had not been waiting
 # With no new call for so long, and so many turns of the event loop, none is on its way in.
 _QUIET_SECONDS, _QUIET_TURNS = 50e-6, 4
 # Quick batches are scored on the event loop: a thread would only contend with it for the
@@ -109,7 +110,13 @@ class Batcher:
         tick = _TICK_SECONDS if self._last_seconds > _LONG_SECONDS else 0
         quiet, turns, seen = end, 0, None
         while now < end and (now < quiet or turns < _QUIET_TURNS):
-            await asyncio.sleep(tick if turns == _QUIET_TURNS - 2 else 0)
+            if turns == _QUIET_TURNS - 2 and tick:
+                before = self._calls_begun()
+                await asyncio.sleep(tick)
+                if self._calls_begun() - before < _BACKLOG_CALLS:
+                    tick = 0
+            else:
+                await asyncio.sleep(0)
             now, turns = time.perf_counter(), turns + 1
             if seen != (seen := (self._calls_begun(), len(self._waiting))):
                 quiet, turns = now + _QUIET_SECONDS, 0
