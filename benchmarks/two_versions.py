@@ -13,6 +13,10 @@ def guesses(before, after, frame):
     return {name: int(np.argmax(way(before, after, frame))) for name, way in WAYS.items()}
 
 
+def _at_random(frame):
+    return np.random.default_rng(0).random(len(frame))
+
+
 def _codes(model, frame):
     return model.reader.read_table(frame).codes
 
@@ -30,7 +34,7 @@ def _alignment(rows, change):
 
 def centres(before, after, frame):
     if before.encoding.centre.shape != after.encoding.centre.shape:
-        return np.random.default_rng(0).random(len(frame))
+        return _at_random(frame)
     change = (before.encoding.centre - after.encoding.centre) / before.encoding.scale
     return _alignment(_inputs(before, frame), change)
 
@@ -59,7 +63,7 @@ def covariances_of_weights(before, after, frame):
 
 def drift_shares(before, after, frame):
     if before.drift is None:
-        return np.zeros(len(frame))
+        return _at_random(frame)
     marks, change = [], []
     for a, b, codes in zip(
         before.drift.questions, after.drift.questions, _codes(before, frame).T, strict=True
