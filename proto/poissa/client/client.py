@@ -12,8 +12,6 @@ import grpc
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from google.protobuf.struct_pb2 import NULL_VALUE, Value
-from numpy.typing import NDArray
 
 from poissa.client.arrow import MAX_MESSAGE_BYTES, answers_to_arrow, encode_chunks, encode_whole
 from poissa.client.connection import (
@@ -25,9 +23,9 @@ from poissa.client.connection import (
     read_file,
     wait_to_retry,
 )
+from poissa.client.messages import make_histories, make_options, make_record, read_observed
 from poissa.client.outcomes import GroupForecast, Streamed
 from poissa.client.resuming import Outbox, resumed
-from poissa.client.spells import HISTORY_KEYS, make_history, table_histories
 from poissa.errors import InputError, require_frame
 from poissa.ids import insert_ids, require_distinct_ids
 from poissa.v1 import absence_pb2 as pb
@@ -132,11 +130,11 @@ class Client:
             1
         """
         require_frame(frame)
-        options = _options(effects, pmf, quantiles, thresholds)
-        observed = _observed(observed_days, len(frame))
+        options = make_options(effects, pmf, quantiles, thresholds)
+        observed = read_observed(observed_days, len(frame))
         naming = self._naming(version)
         match, answers = self._answers(frame, naming)
-        histories = _histories(frame, spells, match)
+        histories = make_histories(frame, spells, match)
         history_bytes = np.array([history.ByteSize() + 4 for history in histories], np.int64)
 
         timeout = self._timeout + len(frame) / _ROWS_PER_SECOND
@@ -207,7 +205,7 @@ class Client:
             40
         """
         require_frame(frame)
-        options = _options(False, False, quantiles, thresholds)
+        options = make_options(False, False, quantiles, thresholds)
         naming = self._naming(version)
         match, answers = self._answers(frame, naming)
         if match.HasField("id_position"):
@@ -217,7 +215,7 @@ class Client:
             quantiles=options.quantiles,
             thresholds_days=options.thresholds_days,
             omit_defaults=True,
-            histories=_histories(frame, spells, match),
+            histories=make_histories(frame, spells, match),
             **naming,
         )
         if request.ByteSize() > MAX_MESSAGE_BYTES:
@@ -248,7 +246,7 @@ class Client:
             >>> [reply.forecast.mean_days > 0 for reply in client.stream([{"sex": "female"}])]
             [True]
         """
-        options = _options(effects, pmf, quantiles, thresholds)
+        options = make_options(effects, pmf, quantiles, thresholds)
         naming = self._naming(version)
         outbox = Outbox(
             pb.PredictStreamRequest(records=[make_record(answers)], options=options, **naming)
@@ -334,72 +332,3 @@ class Client:
             call.cancel()
         if failures:
             raise failures[0]
-
-
-def make_record(answers: Mapping[str, object]) -> pb.Record:
-    """A record from Python, NumPy or pandas values; None, NaN and NA are unanswered.
-
-    With the key `spells`, a table or a list of mappings, that and the keys `employment_start`,
-    `as_of` and `employment_end` are the person's history.
-    """
-    if not hasattr(answers, "items"):
-        raise InputError("a record is a mapping of questions to answers; for a table use predict")
-    record = pb.Record()
-    if "spells" in answers and pd.api.types.is_list_like(answers["spells"]):
-        record.history.CopyFrom(make_history(answers))
-        answers = {name: value for name, value in answers.items() if name not in HISTORY_KEYS}
-    fields = record.answers.fields
-    for name, answer in answers.items():
-        try:
-            _set_value(fields[str(name)], answer)
-        except (OverflowError, UnicodeError):
-            raise InputError(f"{name!a}: too large a number, or not valid Unicode") from None
-    return record
-
-
-def _histories(
-    frame: pd.DataFrame, spells: pd.DataFrame | None, match: pb.MatchColumnsResponse
-) -> list[pb.History]:
-    position = match.id_position if match.HasField("id_position") else None
-    return [] if spells is None else table_histories(frame, spells, position)
-
-
-def _set_value(value: Value, answer: object) -> None:
-    if isinstance(answer, str):
-        value.string_value = answer
-    elif isinstance(answer, bool | np.bool_):
-        value.bool_value = bool(answer)
-    elif isinstance(answer, float | int | numbers.Real):
-        value.number_value = float(answer)
-    elif answer is None or answer is pd.NA or answer is pd.NaT:
-        value.null_value = NULL_VALUE
-    elif pd.api.types.is_list_like(answer):
-        value.list_value.SetInParent()  # the server refuses this record alone
-    else:
-        value.string_value = str(answer)
-
-
-def _options(
-    effects: bool, pmf: bool, quantiles: Sequence[float], thresholds: Sequence[int]
-) -> pb.Options:
-    if not all(0 <= days < 2**32 and days == int(days) for days in thresholds):
-        raise InputError("thresholds must be whole numbers of days, 0 or more")
-    return pb.Options(
-        quantiles=quantiles,
-        thresholds_days=map(int, thresholds),
-        pmf=pmf,
-        effects=effects,
-        omit_defaults=True,
-    )
-
-
-def _observed(days: Sequence[float] | pd.Series | None, rows: int) -> NDArray[np.float64]:
-    if days is None:
-        return np.zeros(0)
-    try:
-        observed = pd.Series(days).to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise InputError("observed_days must be numbers") from None
-    if len(observed) != rows:
-        raise InputError("observed_days must have one entry for each row")
-    return observed

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy
 from pandas.util import hash_array
+from scipy.sparse.csgraph import connected_components
 
 from poissa.model import Model
 from poissa.model.arrays import Array
@@ -134,7 +134,7 @@ def _blurred_weights(component: Component, rng: np.random.Generator) -> Array:
     if not covariance.any():
         return covariance
     draws = component.draw_weights(_COVARIANCE_DRAWS, rng) - component.mean[:, None]
-    block = scipy.sparse.csgraph.connected_components(covariance != 0, directed=False)[1]
+    block = connected_components(covariance != 0, directed=False)[1]
     moved = component.mean != 0
     blurred = np.where((block[:, None] == block) & np.outer(moved, moved), _scatter(draws), 0)
     return np.where(np.outer(~moved, ~moved), covariance, blurred)

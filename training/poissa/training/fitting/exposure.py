@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import scipy  # which loads scipy.optimize only when it is used; that takes 50 ms
 from scipy.linalg import null_space
 
 from poissa.model.arrays import Array, blocks
@@ -87,6 +86,8 @@ def _without_predictors(
     family: Family, f: Array, prior: Array, y: Array, log_ratio: Array
 ) -> Array:
     """(L,) the slopes' posterior mode in a regression of the latents on log exposure alone."""
+    from scipy.optimize import minimize  # slow to import, and seldom needed
+
     centred = np.round(log_ratio - log_ratio.mean(), 2)  # so that many rows are alike
     (days, log_ratios), counts = np.unique([y, centred], axis=1, return_counts=True)
     start = np.r_[f, prior]
@@ -96,11 +97,12 @@ def _without_predictors(
         loglik = counts @ family.log_density(days.astype(y.dtype), level + slopes * log_ratios)
         return float(np.sum((theta - start) ** 2) / (2 * _PRIOR_SD**2) - loglik)
 
-    return np.asarray(scipy.optimize.minimize(loss, start, method="L-BFGS-B").x[len(f) :])
+    return np.asarray(minimize(loss, start, method="L-BFGS-B").x[len(f) :])
 
 
 def _of_independent_spells(family: Family, f: Array, max_days: int) -> Array:
     """(L,) the slopes by which two independent half periods best add up to the whole one at f."""
+    from scipy.optimize import minimize  # slow to import, and seldom needed
 
     def pmf(mean: Array) -> Array:
         latents = Latents(mean[:, None], np.zeros((len(f), len(f), 1)))
@@ -115,9 +117,7 @@ def _of_independent_spells(family: Family, f: Array, max_days: int) -> Array:
 
     whole = pmf(f)
     return np.asarray(
-        scipy.optimize.minimize(
-            loss, family.exposure_loading, options={"eps": _STEP, "gtol": 1e-4}
-        ).x
+        minimize(loss, family.exposure_loading, options={"eps": _STEP, "gtol": 1e-4}).x
     )
 
 
